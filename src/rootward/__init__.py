@@ -1,0 +1,69 @@
+"""Recursive neural networks for sequences, trees, DAGs and graphs.
+
+Names are imported on first use, so that the command line and the readers start without PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rootward import cells, testing
+    from rootward.engine import Cell, States, amax, describe, fixed_point, fold, frozen, iterate, mean
+    from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
+    from rootward.estimators import Classifier, Embedder, Regressor, load
+    from rootward.formats import read, write
+    from rootward.structures import Structures
+    from rootward.training import Encoder
+
+__version__ = "0.1.0"
+__all__ = [
+    "Cell",
+    "CellError",
+    "Classifier",
+    "DataError",
+    "Embedder",
+    "Encoder",
+    "FormatError",
+    "ModelFileError",
+    "Regressor",
+    "RootwardError",
+    "States",
+    "StructureError",
+    "Structures",
+    "amax",
+    "cells",
+    "describe",
+    "fixed_point",
+    "fold",
+    "frozen",
+    "iterate",
+    "load",
+    "mean",
+    "read",
+    "testing",
+    "write",
+]
+
+_MODULES = ("cells", "testing")
+_HOMES = {
+    "engine": ("Cell", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
+    "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),
+    "estimators": ("Classifier", "Embedder", "Regressor", "load"),
+    "formats": ("read", "write"),
+    "structures": ("Structures",),
+    "training": ("Encoder",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"rootward.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = value = getattr(import_module(f"rootward.{home}"), name)
+            return value
+    raise AttributeError(f"module 'rootward' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
