@@ -1,0 +1,6 @@
+"""Readers and writers, one file format a file."""
+
+from rootward.formats.reading import parse, parser, read, stream
+from rootward.formats.registry import FORMATS
+
+__all__ = ["FORMATS", "parse", "parser", "read", "stream"]

@@ -1,0 +1,78 @@
+"""Tokenising whole batches of text with NumPy, for the formats that are made of brackets and words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from rootward.formats.reader import Malformed, Record, objects
+
+BLANKS = " \t\n\r\f\v"  # not `str.split`'s: a no-break space is part of a word
+
+
+def codes(text: str) -> np.ndarray:
+    """One byte a character, in which all but Latin-1 are `?`."""
+    return np.frombuffer(text.encode("latin-1", "replace"), np.uint8)
+
+
+def records_at(text: str, line: int, starts: list[int]) -> Iterator[Record]:
+    """Cut `text`, which starts on `line`, at the given places. Blank pieces are dropped."""
+    for start, end in pairwise([*starts, len(text)]):
+        piece = text[start:end]
+        if content := piece.lstrip():
+            yield Record(line + piece.count("\n", 0, len(piece) - len(content)), content)
+        line += piece.count("\n")
+
+
+@cache
+def _tables(marks: str) -> tuple[bytes, bytes]:
+    """For `bytes.translate`: each byte's kind (0 in a word, 1 if blank, or itself), and all but words as spaces."""
+    kinds = bytes(byte if chr(byte) in marks else chr(byte) in BLANKS for byte in range(256))
+    return kinds, bytes(ord(" ") if kind else byte for byte, kind in enumerate(kinds))
+
+
+class Tokens:
+    """The one-character `marks` in some texts, and the words between them.
+
+    Attributes
+    ----------
+    kinds : uint8, one per token
+        The mark's code, or 0 for a word.
+    firsts : one per text
+        Its first token.
+    """
+
+    def __init__(self, texts: list[str], marks: str) -> None:
+        if not all(isinstance(text, str) and text and not text.isspace() for text in texts):
+            raise Malformed("the record is empty, or is not text.")
+        pieces = [text.encode("utf-8", "surrogatepass") for text in texts]
+        self.data = b" " + b" ".join(pieces) + b" "
+        to_kinds, to_spaces = _tables(marks)
+        kinds = np.frombuffer(self.data.translate(to_kinds), np.uint8)
+        in_word = kinds == 0
+        self.places = np.flatnonzero((kinds[1:] > 1) | (in_word[1:] > in_word[:-1])) + 1
+        self.kinds = kinds[self.places]
+        self.firsts = np.searchsorted(self.places, np.cumsum([1] + [len(piece) + 1 for piece in pieces[:-1]]))
+
+        # Keep each word and the one space after it, so that one call to `split` makes all the strings.
+        spaced = np.frombuffer(self.data.translate(to_spaces), np.uint8)[1:][in_word[1:] | in_word[:-1]]
+        self.words = objects(spaced.tobytes().decode("utf-8", "surrogatepass").split(" "))
+        self.words[-1] = None
+        self.word_numbers = (self.kinds == 0).cumsum() - 1
+
+    def depths(self, opens: np.ndarray, closes: np.ndarray) -> np.ndarray:
+        """The number of brackets that are open just before each token."""
+        steps = opens.view(np.int8) - closes.view(np.int8)
+        return steps.cumsum() - steps
+
+    def words_at(self, tokens: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """The text of some tokens, and None where they are not `present`."""
+        return self.words[np.where(present, self.word_numbers.take(tokens, mode="clip"), -1)]
+
+    def fault(self, where: np.ndarray, problem: str) -> Malformed:
+        """An error at the first token that `where` marks."""
+        before = self.data[1 : self.places[where.argmax()]]
+        return Malformed(problem, offset=len(before.decode("utf-8", "surrogatepass")))
