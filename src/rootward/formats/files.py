@@ -12,7 +12,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -28,17 +28,16 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 class _Bounded(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], allowed: int, refusal: str) -> None:
-        self.stream, self.allowed, self.refusal = stream, allowed, refusal
+    def __init__(self, stream: IO[bytes], check: Callable[[int], None]) -> None:
+        self.stream, self.check, self.size = stream, check, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         count = self.stream.readinto(buffer)  # type: ignore[attr-defined]
-        self.allowed -= count
-        if self.allowed < 0:
-            raise FormatError(self.refusal)
+        self.size += count
+        self.check(self.size)
         return count
 
 
@@ -65,13 +64,10 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        factor = self.settings.max_expansion
-        refusal = f"{self.name} expands to over {factor:,} times its size. If that is meant, raise max_expansion."
         try:
             with self.open_stored() as stored:
                 decompress = COMPRESSIONS.get(PurePath(self.name).suffix.lower(), lambda plain: plain)
-                allowed = max(factor * self.stored_size, ALWAYS_ALLOWED)
-                yield io.BufferedReader(_Bounded(decompress(stored), allowed, refusal), 2**16)
+                yield io.BufferedReader(_Bounded(decompress(stored), self.require_expansion), 2**16)
         except _DAMAGE as error:
             raise FormatError(f"{self.name} cannot be read: {error}. Check that it is whole.") from None
 
@@ -106,6 +102,17 @@ class File:
             held.append(block)
             self.require_size((len(held) - 1) * BLOCK + len(block), 1)
         return empty.join(held)
+
+    def require_expansion(self, size: int) -> None:
+        if size > max((factor := self.settings.max_expansion) * self.stored_size, ALWAYS_ALLOWED):
+            raise FormatError(
+                f"{self.name} expands to over {factor:,} times its size. If that is meant, raise max_expansion."
+            )
+
+    def require_archive(self, data: Any) -> None:
+        """Check the expansion of a format that is itself a zip archive."""
+        with suppress(*_DAMAGE):  # its own library reports damage
+            self.require_expansion(sum(info.file_size for info in zipfile.ZipFile(io.BytesIO(data)).infolist()))
 
     def require_size(self, size: int, line: int) -> None:
         if size > (limit := self.settings.max_record_size):

@@ -40,7 +40,11 @@ class Reader:
     """A format. The fields are its options; `docs/formats.md` and `docs/limits.md` explain them."""
 
     target: str | list[str] | None = None
+    id: str | None = None
     encoding: str = "utf-8-sig"
+    structure: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     types: dict[str, str] | None = None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rootward.errors import DataError, FormatError
-from rootward.formats import registry
+from rootward.formats import registry, tables
 from rootward.formats.column_types import Schema, as_text
 from rootward.formats.files import File, find
 from rootward.formats.reader import OWNERS, Malformed, Reader, Record, columns_of, objects
@@ -129,7 +129,7 @@ class _Job:
             codecs.lookup(common.encoding)
         except LookupError:
             raise DataError(f'there is no encoding {common.encoding!r}. Try "utf-8", "cp1252" or "utf-16".') from None
-        self.format, files = registry.select(find(source, common), format)
+        self.format, files, options = registry.select(find(source, common), format, options)
         self.reader = registry.reader_for(self.format, options)
         self.files = self.reader.gather([file.using(self.reader) for file in files])
         self.skip, self.schema, self.labels = on_error == "skip", Schema(self.reader), None
@@ -143,7 +143,7 @@ class _Job:
         """Untyped structures, in order."""
         self.skipped, empty = [], True
         for file in self.files:
-            for numbered in _batched(self.reader.split(file)):
+            for numbered in _batched(self._records(file)):
                 for batch in self._built(file, numbered):
                     if self.labels:
                         self.labels.join(batch)
@@ -156,6 +156,18 @@ class _Job:
                 else "Check the path and the format."
             )
             raise FormatError(f"{self.files[0].name} holds no structures in the {self.format} format. {cause}")
+
+    def _records(self, file: File) -> Iterator[Record]:
+        in_cells = self.format not in registry.LINKED and registry.is_table(file)
+        started = False
+        try:
+            for record in tables.records(file, self.reader) if in_cells else self.reader.split(file):
+                started = True
+                yield record
+        except FormatError as error:
+            if started or not self.skip:  # the rest of a file cannot be left out as if it were one record
+                raise
+            self.skipped.append({"id": file.name, "file": file.name, "line": 1, "error": str(error)})
 
     def chunks(self, size: int) -> Iterator[Structures]:
         held, nodes = [], 0

@@ -55,9 +55,14 @@ def type_name(column: Column) -> str:
     return name + (str(list(column.shape[1:])) if column.ndim > 1 else "")
 
 
-def _missing(like: Column, rows: int) -> np.ndarray:
-    filler = {"O": None, "M": np.datetime64("NaT", "s")}.get(np.asarray(like[:0]).dtype.kind, np.nan)
-    return np.full((rows, *like.shape[1:]), filler)
+def _missing(like: Column, rows: int) -> Column:
+    shape = (rows, *like.shape[1:])
+    if is_sparse(like):
+        return type(like)(shape, dtype=like.dtype)
+    if is_tensor(like):
+        return (like if like.is_floating_point() else like[:0].float()).new_full(shape, np.nan)
+    filler = {"O": None, "M": np.datetime64("NaT", "s")}.get(like.dtype.kind, np.nan)
+    return np.full(shape, filler, like.dtype if like.dtype.kind == "f" else None)
 
 
 def _join(pieces: list[Column]) -> Column:
@@ -80,6 +85,13 @@ class Columns(MutableMapping[str, Column]):
         if columns is not None:
             for name, values in columns.items():
                 self[name] = values
+
+    @staticmethod
+    def unchecked(owner: str, rows: int, columns: dict[str, Column]) -> Columns:
+        """Adopt columns that are known to be arrays of `rows` rows."""
+        adopted = Columns(owner, rows)
+        adopted._columns = columns
+        return adopted
 
     def __getitem__(self, name: str) -> Column:
         try:
@@ -113,9 +125,13 @@ class Columns(MutableMapping[str, Column]):
 
     def take(self, rows: np.ndarray) -> Columns:
         """The given rows of every column."""
-        taken = Columns(self.owner, len(rows))
-        taken._columns = {name: column[rows] for name, column in self._columns.items()}
-        return taken
+        return Columns.unchecked(self.owner, len(rows), {name: column[rows] for name, column in self._columns.items()})
+
+    def take_or_missing(self, rows: np.ndarray) -> Columns:
+        """As `take`, with missing values where a row is -1. Integers and booleans then become floats."""
+        if rows.min(initial=0) >= 0:
+            return self.take(rows)
+        return Columns.concatenate(self.owner, self.rows + 1, [self, Columns(self.owner, 1)]).take(rows)
 
     @staticmethod
     def concatenate(owner: str, rows: int, parts: Sequence[Columns]) -> Columns:

@@ -53,6 +53,13 @@ class Structures:
         self.reading: dict[str, Any] = {}  # how `read` made these, so that a model can read more the same way
         self.schedules: dict[Any, Any] = {}  # kept for the engine; valid because the edges never change
 
+    @staticmethod
+    def _unchecked(*parts: Any) -> Structures:
+        """For our own code, whose int64 indices are in range by construction."""
+        made = object.__new__(Structures)
+        made._set(*parts)
+        return made
+
     def _like(self, *parts: Any) -> Structures:
         made = object.__new__(Structures)
         made._set(*parts)

@@ -1,0 +1,70 @@
+"""The columns that JSON, XML and HTML documents share: a node for each field, with its path and typed value."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from rootward.formats.column_types import as_text, iso_date
+from rootward.formats.reader import Malformed, Reader, columns_of, forest, objects
+from rootward.structures import Structures
+
+HINTS = {"scale_by": {"number": "path"}}
+_LONGEST_PATH = 256  # a longer one keeps its end, or deep documents would need quadratic memory
+_EPOCH = datetime(1970, 1, 1)
+
+
+def extend(path: str, key: str) -> str:
+    return f"{path}.{key}"[-_LONGEST_PATH:] if path else key
+
+
+def extend_by_item(path: str) -> str:
+    return f"{path}[]"[-_LONGEST_PATH:]
+
+
+def days(text: str) -> float | None:
+    """The days since 1970 of an ISO date."""
+    if 10 <= len(text) <= 35 and text[4] == "-":
+        try:
+            return (iso_date(text) - _EPOCH).total_seconds() / 86400
+        except (ValueError, OverflowError):
+            pass
+    return None
+
+
+def scalar(path: str, value: Any) -> Any:
+    """A field as the value of a column: a list of values is joined by semicolons."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, dict | list | tuple) for item in items):
+        raise Malformed(f"{path!r} is a nested object, not a value. Name a field inside it, as in '{path}.name'.")
+    return ";".join(as_text(item) or "" for item in items) if items is value else value
+
+
+class Fields:
+    """The nodes of some documents, and the fields that were taken out of each."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.rows: list[tuple[int, str, str | None, str, Any, str | None]] = []  # parent, kind, key, path, number, text
+        self.taken: list[dict[str, Any]] = []
+        self.wanted = {reader.id or "id": "id"} | {path: path for path in reader.targets}
+
+    def take(self, path: str, value: Any) -> None:
+        name, row = self.wanted[path], self.taken[-1]
+        row[name] = scalar(path, [row[name], scalar(path, value)] if name in row else value)
+
+    def structures(self) -> Structures:
+        parents, kinds, keys, paths, numbers, texts = zip(*self.rows, strict=True)
+        try:
+            number = np.array(numbers, np.float64)
+        except OverflowError:
+            raise Malformed("a number here is too large for a float. Put it in quotes.") from None
+        nodes = {
+            "kind": objects(kinds),
+            "key": objects(keys),
+            "path": objects(paths),
+            "number": number,
+            "text": objects(texts),
+        }
+        return forest(parents, nodes, globals=columns_of(self.taken))
