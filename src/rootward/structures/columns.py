@@ -127,11 +127,15 @@ class Columns(MutableMapping[str, Column]):
         """The given rows of every column."""
         return Columns.unchecked(self.owner, len(rows), {name: column[rows] for name, column in self._columns.items()})
 
-    def take_or_missing(self, rows: np.ndarray) -> Columns:
-        """As `take`, with missing values where a row is -1. Integers and booleans then become floats."""
-        if rows.min(initial=0) >= 0:
-            return self.take(rows)
-        return Columns.concatenate(self.owner, self.rows + 1, [self, Columns(self.owner, 1)]).take(rows)
+    def records(self) -> list[dict[str, Any]]:
+        """A dict of plain Python values for each row, without those that are missing."""
+        rows: list[dict[str, Any]] = [{} for _ in range(self.rows)]
+        for name, column in self._columns.items():
+            values = column.toarray() if is_sparse(column) else column
+            for row, value in zip(rows, values.tolist(), strict=True):
+                if value is not None and value == value:
+                    row[name] = value
+        return rows
 
     @staticmethod
     def concatenate(owner: str, rows: int, parts: Sequence[Columns]) -> Columns:

@@ -32,9 +32,8 @@ def pool(structures: Structures, values: Any, how: str, by: Any) -> Any:
     sizes = np.bincount(groups, minlength=count)
     if how == "root":
         if not sizes.all():
-            raise StructureError(
-                f'{"structure" if by is None else "group"} {sizes.argmin()} has no root. Pool by "mean", "sum" or "max".'
-            )
+            what = "structure" if by is None else "group"
+            raise StructureError(f'{what} {sizes.argmin()} has no root. Pool by "mean", "sum" or "max".')
         if by is None and len(groups) == count:
             return values
 

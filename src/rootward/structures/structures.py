@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rootward.errors import StructureError
-from rootward.structures import topology
+from rootward.structures import interop, topology, transforms
 from rootward.structures.columns import Columns, is_sparse, is_tensor
 
 Table = Mapping[str, Any] | None
@@ -189,6 +189,26 @@ class Structures:
         from rootward.structures.pooling import pool  # PyTorch is slow to import
 
         return pool(self, values, how, self.nodes[by] if isinstance(by, str) else by)
+
+    reverse = transforms.reverse
+    undirected = transforms.undirected
+    self_loops = transforms.self_loops
+    line_graph = transforms.line_graph
+    binarise = transforms.binarise
+    collapse_unary = transforms.collapse_unary
+    reroot = transforms.reroot
+    root_at_centre = transforms.root_at_centre
+    subtrees = transforms.subtrees
+    cut = transforms.cut
+    break_cycles = transforms.break_cycles
+
+    from_networkx = classmethod(interop.from_networkx)
+    from_pyg = classmethod(interop.from_pyg)
+    from_pandas = classmethod(interop.from_pandas)
+    from_nltk = classmethod(interop.from_nltk)
+    from_linkage = classmethod(interop.from_linkage)
+    to_networkx = interop.to_networkx
+    to_pyg = interop.to_pyg
 
     def to(self, device: Any) -> Structures:
         """The same structures with their dense numeric columns as tensors on `device`, floats as float32.

@@ -30,12 +30,17 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def integers(values: Any, what: str, *row: int) -> np.ndarray:
     """A private int64 copy of `values`, whose rows must have the shape `row`."""
-    array = np.asarray(values)
+    expected = "pairs of integers" if row else "integers"
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise StructureError(f"{what} must be a list of {expected}, but its items differ in length.") from None
     if array.size == 0 and array.ndim:
         return np.empty((0, *row), np.int64)
     if array.dtype.kind not in "iu" or array.ndim == 0 or array.shape[1:] != row:
-        expected = "pairs of integers" if row else "integers"
         raise StructureError(f"{what} must be a list of {expected}, but has shape {array.shape} of {array.dtype}.")
+    if array.dtype == np.uint64 and array.max() >= 2**63:
+        raise StructureError(f"{what} holds {array.max()}, which is too large. Use signed integers.")
     return np.array(array, np.int64, order="C")
 
 
@@ -124,3 +129,50 @@ def walk(roots: Iterable[Any], children: Callable[[Any], Iterable[Any]]) -> tupl
             parents.append(parent)
         trees.append(parents)
     return objects, trees
+
+
+class LinkError(StructureError):
+    """A fault in the `row` (from 0) of a table of ids and parents."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(f"row {row}: {problem}")
+        self.row, self.problem = row, problem
+
+
+def tops(parents: np.ndarray) -> np.ndarray:
+    """The root above each node, or -1 on or below a cycle. Each round doubles the distance that is jumped."""
+    top = np.where(parents < 0, np.arange(len(parents)), parents)
+    for _ in range(len(parents).bit_length()):
+        if np.array_equal(top, top := top[top]):
+            break
+    return np.where(parents[top] < 0, top, -1)
+
+
+def from_ids(ids: list[Any], parents: list[Any], groups: list[Any] | None) -> tuple[np.ndarray, ...]:
+    """Counts, ends, and the rows in the order of their structures: one for each root, or for each of the `groups`."""
+    scopes = groups or [None] * len(ids)
+    rows: dict[Any, int] = {}
+    for row, key in enumerate(zip(scopes, ids, strict=True)):
+        if key[1] is None or key[1] != key[1]:
+            raise LinkError(row, "this node has no id. Give each node one.")
+        if rows.setdefault(key, row) != row:
+            raise LinkError(
+                row,
+                f"the id {key[1]!r} is used twice. If ids repeat from tree to tree, pass by=, the column that names the tree.",
+            )
+    above = np.array([rows.get(key, -1) for key in zip(scopes, parents, strict=True)], np.int64)
+    for row in np.flatnonzero(above < 0).tolist():
+        if parents[row] == parents[row] and parents[row] not in (None, "", -1, 0, "-1", "0", "-", "None"):
+            raise LinkError(row, f"no node has the id {parents[row]!r}, this one's parent. A root's parent is empty.")
+    above[above == np.arange(len(above))] = -1
+    if len(stuck := np.flatnonzero((top := tops(above)) < 0)):
+        raise LinkError(int(stuck[0]), f"the parents of {ids[stuck[0]]!r} form a cycle. Make one of them a root.")
+
+    numbers: dict[Any, int] = {}
+    owner = np.array([numbers.setdefault(key, len(numbers)) for key in groups or top.tolist()], np.int64)
+    order, sizes = np.argsort(owner, kind="stable"), np.bincount(owner)
+    local = np.empty_like(order)
+    local[order] = ranges(0 * sizes, sizes)
+    children = order[above[order] >= 0]
+    counts = np.column_stack([sizes, np.bincount(owner[children], minlength=len(sizes))])
+    return counts, np.column_stack([local[children], local[above[children]]]), order
