@@ -2,5 +2,6 @@
 
 from rootward.formats.reading import parse, parser, read, stream
 from rootward.formats.registry import FORMATS
+from rootward.formats.writing import write
 
-__all__ = ["FORMATS", "parse", "parser", "read", "stream"]
+__all__ = ["FORMATS", "parse", "parser", "read", "stream", "write"]

@@ -15,7 +15,7 @@ import numpy as np
 
 from rootward.formats.files import File
 from rootward.formats.reader import Malformed, Names, Reader, Record, forest, parents_by_depth
-from rootward.formats.scanning import Tokens, codes, records_at
+from rootward.formats.scanning import Quoting, Tokens, codes, records_at
 from rootward.structures import Structures
 
 OPEN, CLOSE, NEWLINE = b"()\n"
@@ -24,35 +24,37 @@ _COMMENT = re.compile(r"^[#;*][^\n]*", re.MULTILINE)
 
 @dataclass(kw_only=True)
 class Brackets(Reader):
+    quoting: ClassVar[Quoting | None] = None
     untyped = ("label",)
     hints: ClassVar[dict[str, Names]] = {"categories": {"nodes": ["label"]}}
 
     def split(self, file: File) -> Iterator[Record]:
         for line, text in file.blocks(r"\n(?=\()"):
-            if text[0] in "#;*" or "\n#" in text or "\n;" in text or "\n*" in text:
+            if not self.quoting and (text[0] in "#;*" or "\n#" in text or "\n;" in text or "\n*" in text):
                 text = _COMMENT.sub("", text)
-            characters = codes(text)
+            bare = self.quoting.hide(text) if self.quoting else text
+            characters = codes(bare)
             places = np.flatnonzero((characters == OPEN) | (characters == CLOSE))
             opens = characters[places] == OPEN
             steps = 2 * opens.view(np.int8) - 1
             before = steps.cumsum() - steps
             # A bracket in the first column always starts a tree, so that a missing `)` spoils only its own.
             at_margin = opens & (characters[places - 1] == NEWLINE)
-            base = before[np.maximum.accumulate(at_margin * np.arange(len(places)))]
-            starts = places[opens & (before == base)]
-            yield from records_at(text, line, _without_strays(text, starts, places[at_margin]))
+            run = at_margin.cumsum()
+            outermost = opens & (before == np.concatenate([[0], before[at_margin]])[run])
+            # Further trees may follow it, unless a `)` too many only makes it seem so.
+            starts = places[at_margin | (outermost & (np.bincount(run, steps) == 0)[run])]
+            yield from records_at(text, line, [0, *starts.tolist()], bare)
 
     def build(self, contents: list[str]) -> Structures:
-        tokens = Tokens(contents, "()")
+        tokens = Tokens(contents, "()", self.quoting)
         kinds = np.concatenate([tokens.kinds, [CLOSE] * 2]).astype(np.uint8)
         opens, words = tokens.kinds == OPEN, tokens.kinds == 0
         depths = tokens.depths(opens, tokens.kinds == CLOSE)
-        if (outside := (depths == 0) & ~opens).any():
-            raise tokens.fault(outside, "this is outside any tree. Check the brackets before it.")
-        if np.count_nonzero(depths == 0) != len(contents) or not (depths[tokens.firsts] == 0).all():
-            _refuse_unbalanced(contents, tokens, depths)
-        if depths[-1] != 1 or tokens.kinds[-1] != CLOSE:
-            _refuse_unbalanced(contents, tokens, depths)
+        if (depths[tokens.firsts] != 0).any() or np.count_nonzero(depths <= 0) != len(contents):
+            raise _imbalance(tokens, opens, depths)
+        if not opens[tokens.firsts].all() or depths[-1] != 1 or tokens.kinds[-1] != CLOSE:
+            raise _imbalance(tokens, opens, depths)
 
         labelled = opens & (kinds[1:-1] == 0)
         preterminal = labelled & (kinds[2:] == 0) & (np.append(kinds[3:], CLOSE) == CLOSE)
@@ -63,23 +65,20 @@ class Brackets(Reader):
         return forest(parents_by_depth(depths[nodes]), {"label": label, "word": word})
 
 
-def _without_strays(text: str, starts: np.ndarray, at_margin: np.ndarray) -> list[int]:
-    """Keep a start in mid-line only after a whole tree: after a stray `)`, depth 0 is inside a broken one."""
-    kept, margin = [0], set(at_margin.tolist())
-    for start in starts.tolist():
-        if start in margin or text.count("(", kept[-1], start) == text.count(")", kept[-1], start):
-            kept.append(start)
-    return kept
+@dataclass(kw_only=True)
+class SExpressions(Brackets):
+    """Brackets with "strings" and ; comments. A quote before a bracket is dropped."""
+
+    quoting = Quoting(r'"(?:[^"\\]|\\.)*+"', r";[^\n]*|['`](?=\()", "\";'`", lambda word: word)
 
 
-def _refuse_unbalanced(contents: list[str], tokens: Tokens, depths: np.ndarray) -> None:
-    if np.count_nonzero(depths == 0) > len(contents):
-        raise tokens.fault(
-            (depths == 0) & (np.arange(len(depths)) > 0), "a second tree starts here. Give one at a time."
-        )
-    missing = contents[0].count("(") - contents[0].count(")")
-    raise Malformed(
-        f"the tree that starts here lacks {missing} closing bracket{'s' * (missing != 1)}. "
-        "Close it, or indent its later lines: a bracket in the first column starts a new tree.",
-        offset=contents[0].find("("),
+def _imbalance(tokens: Tokens, opens: np.ndarray, depths: np.ndarray) -> Malformed:
+    outside = depths <= 0
+    outside[0] = not opens[0]
+    if outside.any():
+        return tokens.fault(outside, "this is outside the tree. Check the brackets before it.")
+    return tokens.fault(
+        opens,
+        "the tree that starts here is never closed. Add the missing `)`, or indent the tree's later lines: "
+        "a bracket in the first column starts a new tree.",
     )

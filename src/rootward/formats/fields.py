@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -49,10 +50,22 @@ class Fields:
         self.rows: list[tuple[int, str, str | None, str, Any, str | None]] = []  # parent, kind, key, path, number, text
         self.taken: list[dict[str, Any]] = []
         self.wanted = {reader.id or "id": "id"} | {path: path for path in reader.targets}
+        self.above_wanted = {path[: dot.start()] for path in self.wanted for dot in re.finditer(r"\.", path)}
 
     def take(self, path: str, value: Any) -> None:
         name, row = self.wanted[path], self.taken[-1]
         row[name] = scalar(path, [row[name], scalar(path, value)] if name in row else value)
+
+    def drop_emptied(self, first: int) -> None:
+        """Remove from the rows since `first` what held only targets, which a document to predict may lack."""
+        rows, kept, needed = self.rows, [], set()
+        for number in range(len(rows) - 1, first - 1, -1):
+            parent, kind, _, path, _, text = rows[number]
+            if number in needed or path not in self.above_wanted or kind not in ("object", "element") or text:
+                kept.append(number)
+                needed.add(parent)
+        renumbered = {old: new for new, old in enumerate(reversed(kept), first)} | {-1: -1}
+        rows[first:] = [(renumbered[rows[number][0]], *rows[number][1:]) for number in reversed(kept)]
 
     def structures(self) -> Structures:
         parents, kinds, keys, paths, numbers, texts = zip(*self.rows, strict=True)

@@ -25,6 +25,8 @@ class Json(Reader):
     records: str | None = None
     by: str = "record"
 
+    parsed = (dict, list, tuple)
+
     def __post_init__(self) -> None:
         if self.by not in ("file", "record"):
             raise DataError(f'JSON is read by="record" or by="file", not {self.by!r}.')
@@ -49,7 +51,10 @@ class Json(Reader):
             return self._by_children(values, self.children)
         found = fields.Fields(self)
         for value in values:
+            first = len(found.rows)
             self._by_nesting(value, found)
+            if found.above_wanted:
+                found.drop_emptied(first)
         return found.structures()
 
     def _by_nesting(self, root: Any, found: fields.Fields) -> None:

@@ -48,6 +48,7 @@ _PSQL_FRAME = re.compile(r"^ *QUERY PLAN *$|^-+$|^\(1 row\)$|^Time: .*|(?<=[^+\n
 class Plans(Reader):
     measurements: bool | None = None  # by default `read` keeps them, and `parse` saves the time
 
+    parsed = (dict, list, tuple)
     hints: ClassVar[dict[str, Any]] = {
         "words": {"nodes": list(_WORDS)},
         "scale_by": {"Condition Number": "Condition Columns"},

@@ -19,6 +19,8 @@ _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 @dataclass(kw_only=True)
 class Python(Source):
+    parsed = (ast.AST,)
+
     def syntax_tree(self, source: str | File) -> ast.AST:
         try:
             with warnings.catch_warnings(action="ignore"):  # about the code's style, such as its escapes

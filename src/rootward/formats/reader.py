@@ -57,6 +57,7 @@ class Reader:
     hints: ClassVar[Mapping[str, Any]] = {}  # further entries of `Structures.reading`
     untyped: ClassVar[Sequence[str]] = ()  # node and edge columns whose values decide their type
     one_per_file: ClassVar[bool] = False
+    parsed: ClassVar[tuple[type, ...]] = ()  # what `parse` takes beside text
 
     def gather(self, files: list[File]) -> list[File]:
         """The files to split, where some only accompany others."""

@@ -83,12 +83,20 @@ def parser(format: str, **options: Any) -> Callable[[Any], Structures]:
     readings: dict[tuple[Any, ...], dict[str, Any]] = {}
 
     def parse_one(record: Any) -> Structures:
-        content = record.decode(reader.encoding) if isinstance(record, bytes) and format != "aiger" else record
+        content = record
         try:
+            if type(record) is bytes and bytes not in reader.parsed:
+                content = record.decode(reader.encoding)
+            if not isinstance(content, (str, *reader.parsed)):
+                raise Malformed(f"the {format} format needs text, not a {type(record).__name__}.")
             structure = reader.build_one(content)
+        except UnicodeDecodeError:
+            raise FormatError(f"the record is not {reader.encoding} text. Pass its encoding=.") from None
         except Malformed as fault:
             raise FormatError(_explain(fault, "the record", Record(1, content))[1]) from None
         if reader.has_untyped(structure):
+            if "id" in structure.globals:
+                structure.globals["id"] = objects([as_text(structure.globals["id"][0])])
             schema = Schema(reader)
             schema.add(structure)
             schema.apply(structure)

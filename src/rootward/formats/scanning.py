@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -18,13 +19,34 @@ def codes(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("latin-1", "replace"), np.uint8)
 
 
-def records_at(text: str, line: int, starts: list[int]) -> Iterator[Record]:
-    """Cut `text`, which starts on `line`, at the given places. Blank pieces are dropped."""
+def records_at(text: str, line: int, starts: list[int], bare: str | None = None) -> Iterator[Record]:
+    """Cut `text`, which starts on `line`, at the given places. Pieces that are blank in `bare` are dropped."""
     for start, end in pairwise([*starts, len(text)]):
         piece = text[start:end]
-        if content := piece.lstrip():
+        if (content := piece.lstrip(BLANKS)) and (bare is None or bare is text or bare[start:end].strip(BLANKS)):
             yield Record(line + piece.count("\n", 0, len(piece) - len(content)), content)
         line += piece.count("\n")
+
+
+class Quoting:
+    """Hides the marks and blanks inside quotes from the tokeniser, and blanks out comments. Offsets are unchanged."""
+
+    _HIDDEN = str.maketrans({mark: chr(0xF0000 + ord(mark)) for mark in BLANKS + "(),:;"})  # private-use characters
+    _REVEALED = str.maketrans({ord(hidden): chr(mark) for mark, hidden in _HIDDEN.items()})
+
+    def __init__(self, quoted: str, comment: str, starts: str, unquote: Callable[[str], str]) -> None:
+        self.pattern, self.starts, self.unquote = re.compile(f"({quoted})|{comment}"), starts, unquote
+        self.quote = starts[0]
+
+    def hide(self, text: str) -> str:
+        if not any(start in text for start in self.starts):
+            return text
+        return self.pattern.sub(
+            lambda found: found[1].translate(self._HIDDEN) if found[1] else re.sub(".", " ", found[0]), text
+        )
+
+    def reveal(self, word: str) -> str:
+        return self.unquote(word.translate(self._REVEALED))
 
 
 @cache
@@ -45,9 +67,11 @@ class Tokens:
         Its first token.
     """
 
-    def __init__(self, texts: list[str], marks: str) -> None:
-        if not all(isinstance(text, str) and text and not text.isspace() for text in texts):
-            raise Malformed("the record is empty, or is not text.")
+    def __init__(self, texts: list[str], marks: str, quoting: Quoting | None = None) -> None:
+        if quoting:
+            texts = list(map(quoting.hide, texts))
+        if not all(text.strip(BLANKS) for text in texts):
+            raise Malformed("the record is empty.")
         pieces = [text.encode("utf-8", "surrogatepass") for text in texts]
         self.data = b" " + b" ".join(pieces) + b" "
         to_kinds, to_spaces = _tables(marks)
@@ -60,6 +84,8 @@ class Tokens:
         # Keep each word and the one space after it, so that one call to `split` makes all the strings.
         spaced = np.frombuffer(self.data.translate(to_spaces), np.uint8)[1:][in_word[1:] | in_word[:-1]]
         self.words = objects(spaced.tobytes().decode("utf-8", "surrogatepass").split(" "))
+        if quoting and any(quoting.quote in text for text in texts):
+            self.words = objects([quoting.reveal(word) if quoting.quote in word else word for word in self.words])
         self.words[-1] = None
         self.word_numbers = (self.kinds == 0).cumsum() - 1
 

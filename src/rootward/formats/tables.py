@@ -98,7 +98,7 @@ class Table:
             elif any(place < len(cells) and cells[place] is not None for place in unnamed):
                 yield (
                     line,
-                    Malformed(f"this row has a value in a column with no name. Name it on line {self.header_line}."),
+                    Malformed(f"a value here is in a column with no name. Name it on line {self.header_line}."),
                 )
             else:
                 yield line, cells if len(cells) == width else (cells + [None] * width)[:width]

@@ -1,0 +1,161 @@
+"""Structures as brackets, Newick, JSON Lines or Graphviz."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rootward.errors import DataError, StructureError
+from rootward.formats.files import COMPRESSIONS
+from rootward.structures import Structures
+
+_SUFFIXES = {
+    "brackets": ".ptb .mrg .brackets .txt",
+    "newick": ".newick .nwk .tre",
+    "json": ".json .jsonl .ndjson",
+    "dot": ".dot .gv",
+}
+_LABELS = ("label", "name", "Node Type", "kind", "element", "word", "id")
+
+
+def write(
+    structures: Structures, path: Any = None, format: str | None = None, *, label: str | None = None
+) -> str | None:
+    """Write structures to a file, replacing it only once all are written; without a `path`, return the text.
+
+    Parameters
+    ----------
+    format : "brackets", "newick", "json" or "dot"
+        By default the path's suffix decides. Only "dot" holds more than trees, and only "json" holds every column;
+        read it back with `children="children"`.
+    label : str, optional
+        The node column to show. By default the first of label, name, kind and the like.
+
+    Examples
+    --------
+    >>> write(Structures.from_parents([[-1, 0, 0]], nodes={"name": ["root", "a", "b c"]}), format="newick")
+    "(a,'b c')root;\\\\n"
+    """
+    suffixes = [suffix.lower() for suffix in Path(path or "").suffixes]
+    opener = COMPRESSIONS[suffixes.pop()] if suffixes and suffixes[-1] in COMPRESSIONS else open
+    format = format or next((name for name, ends in _SUFFIXES.items() if set(suffixes[-1:]) & set(ends.split())), None)
+    writer = {"brackets": _brackets, "newick": _newick, "json": _json, "dot": _dot, "graphviz": _dot}.get(format or "")
+    if writer is None:
+        raise DataError(f"pass format=, one of: {', '.join(_SUFFIXES)}.")
+    label = label or next((name for name in _LABELS if name in structures.nodes), None)
+    pieces = writer(structures, _texts(structures, label))
+    if path is None:
+        return "".join(pieces)
+    partial = Path(f"{path}.{os.getpid()}.partial")
+    try:
+        with opener(partial, "wt", encoding="utf-8", newline="\n") as stream:
+            stream.writelines(pieces)
+        partial.replace(path)
+    except OSError as error:
+        raise DataError(f"{path} cannot be written: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return None
+
+
+def _texts(structures: Structures, name: str | None) -> list[str]:
+    if name is None:
+        return [""] * structures.num_nodes
+    return ["" if value is None or value != value else str(value) for value in structures.nodes[name].tolist()]
+
+
+def _nested(
+    trees: Structures, before: Callable[[int], str], between: str, after: Callable[[int], str], end: str
+) -> Iterator[str]:
+    """Each tree on a line, with the text for a node before, between and after that for its children."""
+    several = np.bincount(trees.owner[np.bincount(trees.child, minlength=trees.num_nodes) > 1], minlength=len(trees))
+    wrong = (several > 0) | (trees.counts[:, 1] != trees.sizes - 1)
+    if wrong.any():
+        raise StructureError(f'structure {wrong.argmax()} is not one tree. Write it with format="dot".')
+    trees.require_acyclic()
+    children = trees.child[np.argsort(trees.parent, kind="stable")].tolist()
+    starts = [0, *trees.arity.cumsum().tolist()]
+    for root in trees.roots.tolist():
+        stack: list[int | str] = [end, root]
+        while stack:
+            if isinstance(item := stack.pop(), str):
+                yield item
+                continue
+            yield before(item)
+            stack.append(after(item))
+            stack += [each for child in children[starts[item] : starts[item + 1]] for each in (between, child)][:0:-1]
+
+
+def _brackets(trees: Structures, labels: list[str]) -> Iterator[str]:
+    """Brackets inside a token become -LRB- and -RRB-, as in the Penn Treebank, and blanks no-break spaces."""
+    escapes = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r\f\v", "\xa0"))
+    words = _texts(trees, "word" if "word" in trees.nodes else None)
+    labels, words = ([text.translate(escapes) for text in texts] for texts in (labels, words))
+    inner = (trees.arity > 0).tolist()
+    bare = np.zeros(trees.num_nodes, bool)
+    bare[trees.child] = [not labels[node] and bool(words[node]) and not inner[node] for node in trees.child]
+    labelled = np.array([bool(label) for label in labels])
+    # Under no label, or alone under one, a bare word would be read back as part of its parent.
+    bare[trees.child[~labelled[trees.parent] | (trees.arity[trees.parent] == 1)]] = False
+
+    def before(node: int) -> str:
+        head = f"{labels[node] or '_'} {words[node]}" if words[node] else labels[node]
+        return words[node] if bare[node] else f"({head}{' ' * inner[node]}"
+
+    return _nested(trees, before, " ", lambda node: "" if bare[node] else ")", "\n")
+
+
+def _newick(trees: Structures, labels: list[str]) -> Iterator[str]:
+    lengths, inner = _texts(trees, "length" if "length" in trees.nodes else None), (trees.arity > 0).tolist()
+
+    def after(node: int) -> str:
+        name = labels[node].replace("\n", " ")
+        name = "'{}'".format(name.replace("'", "''")) if re.search(r"[\s()\[\]',:;]", name) else name
+        return ")" * inner[node] + name + (lengths[node] and f":{lengths[node]}")
+
+    return _nested(trees, lambda node: "(" * inner[node], ",", after, ";\n")
+
+
+def _json(trees: Structures, labels: list[str]) -> Iterator[str]:
+    """An object a node. It also has the columns of the edge above it or, at the root, the globals."""
+    rows = trees.nodes.records()
+    for owner, nodes in ("edges", trees.child), ("globals", trees.roots):
+        for node, row in zip(nodes.tolist(), getattr(trees, owner).records(), strict=False):
+            rows[node] |= {f"{owner}.{name}" if name in trees.nodes else name: value for name, value in row.items()}
+    if any("children" in columns for columns in (trees.nodes, trees.edges, trees.globals)):
+        raise DataError('a column is named "children", which is the key for the children. Rename it.')
+
+    def before(node: int) -> str:
+        return json.dumps(_finite(rows[node]) | {"children": []}, ensure_ascii=False, default=str)[:-2]
+
+    return _nested(trees, before, ", ", lambda node: "]}", "\n")
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _dot(structures: Structures, labels: list[str]) -> Iterator[str]:
+    words = _texts(structures, "word" if "word" in structures.nodes else None)
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
+    for number in range(len(structures)):
+        first, last = structures.node_offsets[number : number + 2]
+        yield f"digraph structure_{number} {{\n  rankdir=BT; ordering=in;\n"
+        for node in range(first, last):
+            shown = "\n".join(filter(None, dict.fromkeys([labels[node], words[node]]))) or str(node - first)
+            yield f'  {node - first} [label="{shown.translate(escapes)}"];\n'
+        for child, parent in structures.ends[slice(*structures.edge_offsets[number : number + 2])].tolist():
+            yield f"  {child} -> {parent};\n"
+        yield "}\n"
