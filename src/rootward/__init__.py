@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rootward import cells, testing
-    from rootward.engine import Cell, States, amax, describe, fixed_point, fold, frozen, iterate, mean
+    from rootward.engine import Cell, Fields, States, amax, describe, fixed_point, fold, frozen, iterate, mean
     from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
     from rootward.estimators import Classifier, Embedder, Regressor, load
     from rootward.formats import read, write
@@ -23,6 +23,7 @@ __all__ = [
     "DataError",
     "Embedder",
     "Encoder",
+    "Fields",
     "FormatError",
     "ModelFileError",
     "Regressor",
@@ -46,7 +47,7 @@ __all__ = [
 
 _MODULES = ("cells", "testing")
 _HOMES = {
-    "engine": ("Cell", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
+    "engine": ("Cell", "Fields", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
     "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),
     "estimators": ("Classifier", "Embedder", "Regressor", "load"),
     "formats": ("read", "write"),

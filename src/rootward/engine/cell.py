@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,11 +42,12 @@ class Cell(nn.Module):
     """
 
     arity: int | None = None
-    __call__: ClassVar[Any]
 
     def __init__(self, **states: int | tuple[int, ...]) -> None:
         super().__init__()
-        self.state_shapes = {name: torch.Size(size if isinstance(size, tuple | list) else [size]) for name, size in states.items()}
+        self.state_shapes = {
+            name: torch.Size(size if isinstance(size, tuple | list) else [size]) for name, size in states.items()
+        }
         if not states or any(shape.numel() < 1 for shape in self.state_shapes.values()):
             raise CellError(
                 f"{type(self).__name__} needs states of at least one number each, but declares {states}. "
@@ -65,25 +66,36 @@ class Traces(dict[Any, Any]):
 class Fields:
     """The `node` or `children` argument of a cell: tensors as attributes."""
 
-    def __init__(self, role: str, fields: Mapping[str, Tensor]) -> None:
-        self.__dict__.update(fields, _role=role)
+    def __init__(self, role: str, fields: Mapping[str, Any]) -> None:
+        self._role, self._fields = role, dict(fields)
+
+    def plus(self, **fields: Tensor | Callable[[], Tensor]) -> Fields:
+        """A copy with more fields, to hand to an inner cell. A function is called when its field is first read."""
+        return Fields(self._role, self._fields | fields)
 
     def __getattr__(self, name: str) -> Tensor:
-        known = ", ".join(field for field in self.__dict__ if field != "_role") or "nothing"
-        raise MissingField(
-            f"the cell reads {self.__dict__.get('_role')}.{name}, but there is only: {known}. "
-            f"Pass it to the driver, as in rw.fold(cell, structures, {name}=...)."
-        )
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name not in self._fields:
+            raise MissingField(
+                f"the cell reads {self._role}.{name}, but there is only: {', '.join(self._fields) or 'nothing'}. "
+                f"Pass it to the driver, as in rw.fold(cell, structures, {name}=...)."
+            )
+        if callable(self._fields[name]):
+            self._fields[name] = self._fields[name]()
+        return self._fields[name]
 
     def __repr__(self) -> str:
-        return f"{self._role}({', '.join(f'{k}={v}' for k, v in self.__dict__.items() if k != '_role')})"
+        return f"{self._role}({', '.join(f'{name}={value}' for name, value in self._fields.items())})"
 
 
 class MissingField(CellError, AttributeError):
     """Also an `AttributeError`, so that `hasattr(node, name)` works in a cell."""
 
 
-def evaluate(cell: Cell, node: Mapping[str, Tensor], children: Mapping[str, Tensor], is_leaf: bool) -> dict[str, Tensor]:
+def evaluate(
+    cell: Cell, node: Mapping[str, Tensor], children: Mapping[str, Tensor], is_leaf: bool
+) -> dict[str, Tensor]:
     """Call a cell on one node and check what it returns."""
     leaf: Any = getattr(cell, "leaf", None) if is_leaf else None
     result = leaf(Fields("node", node)) if leaf else cell(Fields("node", node), Fields("children", children))
@@ -103,13 +115,9 @@ def evaluate(cell: Cell, node: Mapping[str, Tensor], children: Mapping[str, Tens
 
 def mean(values: Tensor, dim: int = 0) -> Tensor:
     """The mean over the children, or zero where there are none."""
-    if torch.overrides.has_torch_function_unary(values):
-        return torch.overrides.handle_torch_function(mean, (values,), values, dim)
     return values.mean(dim) if values.shape[dim] else values.sum(dim)
 
 
 def amax(values: Tensor, dim: int = 0) -> Tensor:
     """The maximum over the children, or zero where there are none."""
-    if torch.overrides.has_torch_function_unary(values):
-        return torch.overrides.handle_torch_function(amax, (values,), values, dim)
     return values.amax(dim) if values.shape[dim] else values.sum(dim)

@@ -1,0 +1,1 @@
+"""Ways to run a cell. All must agree with `reference`."""

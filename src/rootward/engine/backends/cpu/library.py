@@ -1,0 +1,265 @@
+"""The machine code that all cells share: matrix products, and the loop in which threads take tasks.
+
+BLAS packs its weights on every call, which is most of its cost when a level has few rows. Here they are packed once
+per fold, into *panels* as wide as a register tile: `packed[kind, panel, depth, column]`.
+
+Products find their rows through an int64 record, whose fields are those of `Operands`.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from math import nan
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from rootward.engine.backends.cpu.code import FLOAT, INT, WORD, Code, Pointer, Term, Variable
+from rootward.engine.backends.cpu.machine import Target, load
+
+# A job, in int64s. The two counters have cache lines to themselves.
+NEXT, DONE, THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, JOB_SIZE = 8, 24, *range(40, 49)
+# A task. It may start when `NEEDS` claims are done. `SHARES` threads split the one step `STEP`, or it is -1 for all.
+FUNCTION, START, STOP, STEP, SHARE, SHARES, NEEDS, TASK_SIZE = range(8)
+
+_LIST = 192  # rows multiplied by one panel before the next
+_CHUNK = 96  # rows summed in registers by an outer product
+_BAND = 192  # rows of a gradient that share one packed chunk
+_SPINS = 256  # before a waiting thread offers its core
+_FLUSH_DENORMALS = 0x8040  # vanishing gradients would otherwise be a hundred times slower on some processors
+
+
+class Operands(NamedTuple):
+    """Two arrays of `rows` rows, each of `groups` vectors. `kinds` points to a float for each row, or is 0."""
+
+    a: Any
+    a_stride: Any
+    a_width: Any
+    b: Any
+    b_stride: Any
+    b_width: Any
+    rows: Any
+    groups: Any
+    kinds: Any
+    kinds_stride: Any
+
+
+def padded(size: Any, multiple: int) -> Any:
+    return (size + (multiple - 1)) // multiple * multiple
+
+
+def _operands(record: Term) -> Operands:
+    return Operands(*(record.pointer(INT)[field] for field in range(len(Operands._fields))))
+
+
+class _Writer:
+    def __init__(self, target: Target) -> None:
+        self.module, self.target = ir.Module(), target
+        self.lanes, self.panel, (self.rows, self.vectors) = target.lanes, target.panel, target.tile
+        self.tile, self.collect = self._tile(), self._collect()
+        self._pack(), self._product(), self._outer(), self._work()
+
+    def _copy(self, code: Code, to: Pointer, origin: Pointer, count: Term) -> None:
+        """One row of a panel, of which `count` floats exist."""
+        for full in code.either(count.test(">=", self.panel)):
+            to.store(origin.load(self.panel, None if full else count))
+
+    def _tile(self) -> Any:
+        """c[r][column : column + count] (+)= sum over k of a[r][k * step] * b[k], for lists of addresses a and c."""
+        code, lanes = Code(self.module, "tile", 9), self.lanes
+        a_list, step, c_list, column, b, depth, rows, count, adds = code.arguments
+        for case in code.cases((rows - 1) * self.vectors + (count - 1) // lanes, self.rows * self.vectors):
+            height, width = (number + 1 for number in divmod(case, self.vectors))
+            a = [a_list.pointer(INT)[r].pointer() for r in range(height)]
+            totals = [[Variable(code.floats(0, lanes)) for _ in range(width)] for _ in a]
+            for k in code.loop(0, depth):
+                weights = [(b.pointer() + k * self.panel + j * lanes).load(lanes) for j in range(width)]
+                for row, sums in zip(a, totals, strict=True):
+                    x = row[k * step].spread(lanes)
+                    for weight, total in zip(weights, sums, strict=True):
+                        total.set(x.times_plus(weight, total.get()))
+            c = [c_list.pointer(INT)[r].pointer() + column for r in range(height)]
+            counts = [None] * (width - 1) + [count - (width - 1) * lanes]
+            places = [(c[r] + j * lanes, totals[r][j], counts[j]) for r in range(height) for j in range(width)]
+            with code.when(adds.test("!=", 0)):
+                for place, total, valid in places:
+                    total.set(total.get() + place.load(lanes, valid))
+            for place, total, valid in places:
+                place.store(total.get(), valid)
+        return code.finish()
+
+    def _collect(self) -> Any:
+        """Lists the addresses of up to `limit` vectors of one kind, from `cursor` on, and returns their number."""
+        code = Code(self.module, "collect", 6)
+        record, kind, cursor_address, a_list, b_list, limit = code.arguments
+        given, cursor = _operands(record), cursor_address.pointer(INT)
+        row, group, count = Variable(cursor[0]), Variable(cursor[1]), Variable(code.integer(0))
+        with code.repeat(lambda: row.get().test("<", given.rows) & count.get().test("<", limit)):
+            wanted = Variable(code.integer(1))
+            with code.when(given.kinds.test("!=", 0)):
+                found = given.kinds.pointer()[row.get() * given.kinds_stride]
+                wanted.set(found.test("==", kind.cast("sitofp", FLOAT)).cast("zext", INT))
+            a_list.pointer(INT)[count.get()] = given.a + (row.get() * given.a_stride + group.get() * given.a_width) * 4
+            b_list.pointer(INT)[count.get()] = given.b + (row.get() * given.b_stride + group.get() * given.b_width) * 4
+            count.set(count.get() + wanted.get())
+            more = (group.get() + 1).test("<", given.groups * wanted.get())
+            row.set(more.choose(row.get(), row.get() + 1))
+            group.set(more.choose(group.get() + 1, 0))
+        cursor[0], cursor[1] = row.get(), group.get()
+        return code.finish(count.get())
+
+    def _lists(self, code: Code, record: Term, kind: Term, limit: int) -> Any:
+        """Loops over the vectors of one kind, `limit` at a time."""
+        cursor, a_list, b_list = code.array(INT, 2), code.array(INT, limit), code.array(INT, limit)
+        cursor[0] = cursor[1] = 0
+        count = Variable(code.integer(0))
+
+        def more() -> Term:
+            count.set(code.invoke(self.collect, record, kind, cursor, a_list, b_list, limit))
+            return count.get().test(">", 0)
+
+        with code.repeat(more):
+            yield a_list, b_list, count.get()
+
+    def _pack(self) -> Any:
+        """One panel, from `count` columns of a matrix, or from as many rows if it is transposed."""
+        code, lanes = Code(self.module, "pack", 6), self.lanes
+        to, origin, stride, depth, count, transposed = code.arguments
+        for turns in code.either(transposed.test("!=", 0)):
+            if not turns:
+                for k in code.loop(0, depth):
+                    self._copy(code, to.pointer() + k * self.panel, origin.pointer() + k * stride, count)
+                continue
+            for j in code.loop(0, count, lanes):
+                rows = [origin.pointer() + (j + i).at_most(count - 1) * stride for i in range(lanes)]
+                for k in code.loop(0, depth, lanes):
+                    square = [(row + k).load(lanes, depth - k) for row in rows]
+                    for _ in range(lanes.bit_length() - 1):  # so many perfect shuffles transpose it
+                        square = [
+                            square[i // 2].shuffled(
+                                [i % 2 * lanes // 2 + lane // 2 + lane % 2 * lanes for lane in range(lanes)],
+                                square[i // 2 + lanes // 2],
+                            )
+                            for i in range(lanes)
+                        ]
+                    for i, vector in enumerate(square):
+                        (to.pointer() + (k + i) * self.panel + j).store(vector)
+        return code.finish()
+
+    def _product(self) -> Any:
+        """b = a @ packed[kind], in one of `shares` ranges of panels. A row whose kind does not exist gets NaN."""
+        code = Code(self.module, "product", 5)
+        record, packed, kinds, share, shares = code.arguments
+        given = _operands(record)
+        panels, panel_size = (
+            padded(given.b_width, self.panel) // self.panel,
+            padded(given.a_width, self.lanes) * self.panel,
+        )
+        first, last = Variable(code.integer(0)), Variable(code.integer(0))
+        with code.when(given.kinds.test("!=", 0)):
+            first.set(kinds)
+            for row in code.loop(0, given.rows):
+                found = given.kinds.pointer()[row * given.kinds_stride]
+                for valid in code.either(found.test(">=", 0) & found.test("<", kinds.cast("sitofp", FLOAT))):
+                    if valid:
+                        first.set(first.get().at_most(found.cast("fptosi", INT)))
+                        last.set(last.get().at_least(found.cast("fptosi", INT)))
+                    else:
+                        for column in code.loop(0, given.groups * given.b_width):
+                            given.b.pointer()[row * given.b_stride + column] = nan
+        low, high = Variable(code.integer(0)), Variable(panels)
+        with code.when(shares.test(">", 1)):
+            low.set(panels * share // shares)
+            high.set(panels * (share + 1) // shares)
+        for kind in code.loop(first.get(), last.get() + 1):
+            for a_list, b_list, count in self._lists(code, record, kind, _LIST):
+                for panel in code.loop(low.get(), high.get()):
+                    weights, column = packed.pointer() + (kind * panels + panel) * panel_size, panel * self.panel
+                    columns = (given.b_width - column).at_most(self.panel)
+                    for row in code.loop(0, count, self.rows):
+                        rows = (count - row).at_most(self.rows)
+                        code.invoke(
+                            self.tile, a_list + row, 1, b_list + row, column, weights, given.a_width, rows, columns, 0
+                        )
+        return code.finish()
+
+    def _outer(self) -> Any:
+        """out[start:stop] += a[:, start:stop].T @ b, over the rows of one kind."""
+        code = Code(self.module, "outer", 6)
+        record, kind, out, stride, start, stop = code.arguments
+        given, band = _operands(record), _BAND + 16  # the padding spreads rows over the cache's sets
+        a_pack, b_pack = code.array(FLOAT, _CHUNK * band), code.array(FLOAT, _CHUNK * self.panel)
+        a_rows, c_rows = code.array(INT, _BAND), code.array(INT, _BAND)
+        for top in code.loop(start, stop, _BAND):
+            height = (stop - top).at_most(_BAND)
+            for row in code.loop(0, height):
+                a_rows[row], c_rows[row] = (a_pack + row).address, (out.pointer() + (top + row) * stride).address
+            for a_list, b_list, count in self._lists(code, record, kind, _CHUNK):
+                for k in code.loop(0, count):
+                    for j in code.loop(0, height, self.panel):
+                        self._copy(code, a_pack + k * band + j, a_list[k].pointer() + top + j, height - j)
+                for column in code.loop(0, given.b_width, self.panel):
+                    columns = (given.b_width - column).at_most(self.panel)
+                    for k in code.loop(0, count):
+                        self._copy(code, b_pack + k * self.panel, b_list[k].pointer() + column, columns)
+                    for row in code.loop(0, height, self.rows):
+                        rows = (height - row).at_most(self.rows)
+                        code.invoke(
+                            self.tile, a_rows + row, band, c_rows + row, column, b_pack, count, rows, columns, 1
+                        )
+        return code.finish()
+
+    def _work(self) -> Any:
+        """Claims runs of tasks, in order, until none is left. Which thread runs one never changes a result."""
+        code = Code(self.module, "work", 1)
+        job, builder = code.arguments[0].pointer(INT), code.builder
+
+        def count(field: int, ordering: str = "monotonic") -> Term:
+            return Term(code, builder.atomic_rmw("add", (job + field).raw, INT(1), ordering))
+
+        def done() -> Term:
+            return Term(code, builder.load_atomic((job + DONE).raw, "acquire", 8, typ=INT))
+
+        control = code.array(WORD, 2)
+        if self.target.is_x86:
+            code.call("llvm.x86.sse.stmxcsr", ir.VoidType(), control.raw)
+            control[1] = control[0] | _FLUSH_DENORMALS
+            code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), (control + 1).raw)
+        own_scratch = job[SCRATCH] + (count(THREADS) + 1) * job[SCRATCH_SIZE]
+        firsts, tasks, claim = job[FIRSTS].pointer(INT), job[TASKS].pointer(INT), Variable(count(NEXT))
+        with code.repeat(lambda: claim.get().test("<", job[CLAIMS])):
+            needs, spins = tasks[firsts[claim.get()] * TASK_SIZE + NEEDS], Variable(code.integer(0))
+            with code.repeat(lambda: done().test("<", needs)):
+                spins.set(spins.get() + 1)
+                if self.target.is_x86:
+                    code.call("llvm.x86.sse2.pause", ir.VoidType())
+                with code.when(spins.get().test(">", _SPINS)):
+                    code.invoke(job[YIELD])
+            for number in code.loop(firsts[claim.get()], firsts[claim.get() + 1]):
+                task = tasks + number * TASK_SIZE
+                code.invoke(task[FUNCTION], job[TABLE], task, task[STEP].test("<", 0).choose(own_scratch, job[SCRATCH]))
+            count(DONE, "release")
+            claim.set(count(NEXT))
+        if self.target.is_x86:
+            code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), control.raw)
+        return code.finish()
+
+
+def write(target: Target) -> ir.Module:
+    return _Writer(target).module
+
+
+class Library(NamedTuple):
+    """The addresses of the functions, and what keeps them alive."""
+
+    pack: int
+    product: int
+    outer: int
+    work: int
+    engine: Any = None
+
+
+@cache
+def library(target: Target) -> Library:
+    engine = load(write(target), target)
+    return Library._make([*map(engine.get_function_address, Library._fields[:-1]), engine])

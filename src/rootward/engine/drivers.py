@@ -1,0 +1,191 @@
+"""The public ways to run a cell on structures."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rootward.engine.backends import compiled, reference
+from rootward.engine.cache import entry_for
+from rootward.engine.cell import Cell
+from rootward.engine.ir import listing
+from rootward.engine.request import Request
+from rootward.engine.schedule import DOWN, STEP, UP
+from rootward.errors import CellError, DataError, FallbackWarning
+from rootward.structures import Structures
+
+_DIRECTIONS = {"up": UP, "down": DOWN}
+
+
+class States(dict[str, Tensor]):
+    """What a cell returned, with a row for each node: `states.h` or `states["h"]`.
+
+    Attributes
+    ----------
+    backend : str
+        The backend that ran: "compiled", "eager" or "reference".
+    converged : Tensor
+        From `fixed_point` only: whether each structure did.
+    """
+
+    backend: str
+    converged: Tensor
+
+    def __getattr__(self, name: str) -> Tensor:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"there is no state {name!r}; the cell returns {', '.join(self)}.") from None
+
+
+def fold(
+    cell: Cell,
+    structures: Structures,
+    /,
+    direction: str = "up",
+    *,
+    edges: Mapping[str, Any] | None = None,
+    at: Any = None,
+    backend: str = "auto",
+    share: bool = True,
+    **inputs: Any,
+) -> States:
+    """Run a cell on each node after its children, on trees, DAGs and sequences.
+
+    Parameters
+    ----------
+    direction : "up" or "down"
+        Going down, each node runs after its parents, and they are its `children`.
+    edges : mapping of names to tensors or arrays
+        Inputs with a row for each edge, which the cell reads as `children.NAME`.
+    at : "root" or integers, optional
+        Return only the rows of `structures.roots`, or of these nodes. It saves writing out the rest.
+    backend : "auto", "compiled", "eager" or "reference"
+        "compiled" raises where "auto" would warn and fall back.
+    share : bool
+        Compute equal subtrees once, where that cannot change the result or its gradients.
+    **inputs : tensors or arrays
+        Inputs with a row for each node, which the cell reads as `node.NAME` or `children.NAME`.
+
+    Returns
+    -------
+    States
+        Each state and further output, with a row for each node in the order of `structures`.
+    """
+    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share), backend)
+
+
+def iterate(
+    cell: Cell,
+    structures: Structures,
+    /,
+    steps: int = 1,
+    *,
+    initial: Mapping[str, Any] | None = None,
+    edges: Mapping[str, Any] | None = None,
+    backend: str = "auto",
+    **inputs: Any,
+) -> States:
+    """Run a cell on all nodes at once, `steps` times, on any graph. One step is a graph convolution.
+
+    The cell reads the previous step's states as `node.NAME` and `children.NAME`. They start as `initial`, or as
+    zeros. The other parameters are those of `fold`.
+    """
+    if steps < 1:
+        raise DataError(f"steps must be at least 1, not {steps}.")
+    request = first_step(cell, structures, initial, inputs, edges)
+    states = run(request, backend)
+    for _ in range(steps - 1):
+        states = run(next_step(request, states), backend)
+    return states
+
+
+def describe(
+    cell: Cell,
+    structures: Structures,
+    /,
+    direction: str = "up",
+    *,
+    edges: Mapping[str, Any] | None = None,
+    **inputs: Any,
+) -> None:
+    """Print what the compiler makes of a cell: its graph, then the memory and stages of each kernel.
+
+    The parameters are those of `fold`; `direction="step"` describes one step of `iterate`.
+    """
+    if direction == "step":
+        request = first_step(cell, structures, None, inputs, edges)
+    else:
+        request = Request(cell, structures, _mode(direction), inputs, edges)
+    entry = entry_for(request)
+    if entry.program is None:
+        raise CellError(entry.refusal)
+    graph, names = listing(entry.program.outputs.values())
+    outputs = ", ".join(f"{name} is {names[value]}" for name, value in entry.program.outputs.items())
+    print("== graph ==", graph, outputs, compiled.Compiled(entry.program).describe(request), sep="\n")
+
+
+def _mode(direction: str) -> int:
+    if direction not in _DIRECTIONS:
+        raise DataError(f'direction must be "up" or "down", not {direction!r}.')
+    return _DIRECTIONS[direction]
+
+
+def first_step(
+    cell: Cell, structures: Structures, initial: Mapping[str, Any] | None, inputs: Mapping[str, Any], edges: Any
+) -> Request:
+    given = Request(cell, structures, STEP, {**inputs, **(initial or {})}, edges)
+    for name in initial or ():
+        if name not in cell.state_shapes:
+            raise CellError(f"`initial` has {name!r}, but the cell's states are {', '.join(cell.state_shapes)}.")
+    states = {}
+    for name, shape in cell.state_shapes.items():
+        if name in inputs:
+            raise CellError(f"node.{name} would be both a state and an input. Pass it as initial={{{name!r}: ...}}.")
+        if name not in given.nodes:
+            dtype, device = given.precision()
+            states[name] = torch.zeros(shape, dtype=dtype, device=device).expand(structures.num_nodes, *shape)
+        elif (found := given.nodes[name].shape[1:]) != shape:
+            raise DataError(f"the initial {name!r} has rows of shape {tuple(found)}, but the state is {tuple(shape)}.")
+    return next_step(given, given.nodes | states)
+
+
+def next_step(request: Request, states: Mapping[str, Tensor]) -> Request:
+    nodes = request.nodes | {name: states[name] for name in request.cell.state_shapes}
+    return Request(request.cell, request.structures, STEP, nodes, request.edges)
+
+
+def run(request: Request, backend: str) -> States:
+    """Run a request on the backend asked for or, under "auto", on the fastest that can."""
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(run)(request, backend)
+    if backend not in ("auto", "compiled", "eager", "reference"):
+        raise DataError(f'backend must be "auto", "compiled", "eager" or "reference", not {backend!r}.')
+    ran, program = "reference", None
+    if backend != "reference":
+        entry = entry_for(request)
+        program, refusal = entry.program, entry.refusal
+        if program and backend != "eager":
+            program.compiled = program.compiled or compiled.Compiled(program)
+            refusal = program.compiled.refusal
+            ran = "eager" if refusal or program.compiled.unavailable else "compiled"
+        elif program:
+            ran = "eager"
+        if backend not in ("auto", ran):
+            raise CellError(refusal or (program and program.compiled.unavailable))
+        if refusal and not entry.warned:
+            entry.warned = True
+            warnings.warn(f"running on the slower {ran} backend.\n{refusal}", FallbackWarning, stacklevel=3)
+
+    if program is None:
+        states = States(reference.run(request))
+    elif ran == "eager":
+        states = States(program.finish(program.evaluator(request, program.schedule(request))))
+    else:
+        states = States(program.compiled.run(request))
+    states.backend = ran
+    return states

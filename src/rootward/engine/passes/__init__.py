@@ -1,0 +1,1 @@
+"""From a trace to the stages of a kernel: hoist, tie, differentiate, store, stage."""

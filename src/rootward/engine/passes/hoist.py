@@ -1,0 +1,95 @@
+"""Moves work to the space where it is done the fewest times.
+
+What depends on one child alone runs once per node, not per edge, and likewise for the parent. What depends on one
+integer alone runs once per distinct value. A product with a concatenation is split so that its parts can move.
+"""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from rootward.engine import spaces
+from rootward.engine.builder import ROW_WISE, Builder, is_constant, spans
+from rootward.engine.ir import Value, ordered
+from rootward.engine.spaces import Link
+
+_FEWER_ROWS = ("source", "target", "distinct")
+
+
+class Distinct(NamedTuple):
+    """The schedule must link `index` to its distinct values, and check that they are in `range(bound)`."""
+
+    index: Value
+    bound: int
+    link: Link
+    line: str
+
+
+def _link(value: Value) -> Link | None:
+    return value.attribute if value.operation == "gather" and value.attribute.name in _FEWER_ROWS else None
+
+
+def _origin(value: Value) -> Any:
+    """Pieces of one origin are best multiplied together."""
+    if is_constant(value, 0):
+        return "zero"
+    return _link(value) or any(each.operation in ("state", "carry") for each in ordered([value]))
+
+
+class Hoister(Builder):
+    """A builder that hoists. Given a dict, it also sends integers to their distinct values, and lists those there."""
+
+    def __init__(self, distinct: dict[Value, Distinct] | None = None) -> None:
+        super().__init__()
+        self.distinct = distinct
+
+    def simplified(self, value: Value) -> Value | None:
+        return super().simplified(value) or self._hoisted(value) or self._by_distinct(value) or self._split(value)
+
+    def _hoisted(self, value: Value) -> Value | None:
+        if value.operation not in ROW_WISE and (value.operation != "call" or value.attribute.invocation.random):
+            return None
+        links = {_link(operand) for operand in value.operands if not operand.uniform}
+        if len(links) != 1 or (link := links.pop()) is None:
+            return None
+        if link.name == "distinct" and value.operation == "call" and value.discrete:
+            return None
+        inside = [
+            x if x not in value.operands else self.moved(x, link.destination) if x.uniform else x.arguments[0]
+            for x in value.arguments
+        ]
+        return self.gather(self.remake(value, inside, link.destination), link)
+
+    def _by_distinct(self, value: Value) -> Value | None:
+        picks = value.operation == "lookup" or (value.operation == "product" and len(value.arguments) == 3)
+        if self.distinct is None or not picks:
+            return None
+        index, kinds = value.arguments[-1], value.arguments[-2].attribute.kinds
+        if (
+            not index.discrete
+            or index.space.name.startswith("distinct")
+            or ((link := _link(index))
+            and link.name == "distinct")
+        ):
+            return None
+        entry = self.distinct.get(index) or Distinct(
+            index, kinds, spaces.distinct(len(self.distinct), index.space), value.line
+        )
+        self.distinct[index] = entry._replace(bound=min(entry.bound, kinds))
+        values = self.make("index", (), entry.link.destination.slot, entry.link.destination, 1)
+        return self.remake(value, [*value.arguments[:-1], self.gather(values, entry.link)], value.space)
+
+    def _split(self, value: Value) -> Value | None:
+        if value.operation != "product" or value.attribute.groups > 1:
+            return None
+        x, matrix, *kind = value.arguments
+        if x.operation != "concat" or x.attribute > 1:
+            return None
+        runs = [self.concat(list(run)) for _, run in groupby(x.arguments, _origin)]
+        if len(runs) == 1:
+            return None
+        window = value.attribute
+        return self.total(
+            [self.product(run, matrix, window.narrowed(start, run.width), *kind) for start, run in spans(runs)]
+        )

@@ -1,0 +1,124 @@
+"""One call of a driver, with its inputs checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rootward.engine.cell import BUILT_IN, Cell
+from rootward.engine.schedule import DOWN, STEP
+from rootward.errors import CellError, DataError, StructureError
+from rootward.structures import Structures
+
+_INTEGERS = np.dtype(np.int64)
+
+
+class Request:
+    """What to compute. Floats are tensors; integers may stay NumPy arrays, since the host schedules by them.
+
+    `mode` is UP, DOWN or STEP. In a step, `nodes` also holds the previous states.
+    """
+
+    __slots__ = ("at", "cell", "edges", "fixed_weights", "mode", "nodes", "seed", "share", "signature", "structures")
+
+    def __init__(
+        self,
+        cell: Cell,
+        structures: Structures,
+        mode: int,
+        nodes: Mapping[str, Any],
+        edges: Mapping[str, Any] | None,
+        at: Any = None,
+        share: bool = False,
+    ) -> None:
+        if not isinstance(cell, Cell):
+            raise CellError(f"a driver's first argument must be a rw.Cell, not a {type(cell).__name__}.")
+        if not isinstance(structures, Structures):
+            raise DataError(f"a driver's second argument must be rw.Structures, not a {type(structures).__name__}.")
+        self.cell, self.structures, self.mode, self.share = cell, structures, mode, share
+        self.seed: int | None = None
+        self.fixed_weights = False  # the caller wants no gradient of them
+        self.signature: list[Any] = [mode]
+        self.nodes = self._checked(nodes, structures.nodes.rows, "node")
+        self.edges = self._checked(edges, structures.edges.rows, "edge") if edges else {}
+        self.at = at if at is None or (type(at) is str and at == "root") else self._nodes_asked(at)
+
+    def _checked(self, inputs: Mapping[str, Any], rows: int, role: str) -> dict[str, Any]:
+        checked = {}
+        for name, values in inputs.items():
+            if not isinstance(values, Tensor) and not (type(values) is np.ndarray and values.dtype == _INTEGERS):
+                values = self._converted(name, np.asarray(values))
+            shape = values.shape
+            if not shape or shape[0] != rows:
+                raise DataError(f"input {name!r} has shape {tuple(shape)}, but needs {rows} rows, one per {role}.")
+            checked[name] = values
+            self.signature += role, name, values.dtype, shape[1:]
+        return checked
+
+    def _converted(self, name: str, array: np.ndarray) -> Any:
+        if array.dtype.kind in "iu":
+            return array.astype(np.int64)
+        if array.dtype.kind not in "bf":
+            raise DataError(f"input {name!r} holds {array.dtype}, not numbers. Encode it first, as rw.Encoder does.")
+        dtype, device = self.precision()
+        return torch.tensor(array, dtype=dtype if array.dtype.kind == "f" else None, device=device)
+
+    @staticmethod
+    def _nodes_asked(at: Any) -> np.ndarray:
+        array = on_host(at)
+        if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):
+            raise DataError(f'`at` must be "root" or a list of node numbers, not {at!r}.')
+        return np.ascontiguousarray(array, np.int64)
+
+    def precision(self) -> tuple[torch.dtype, torch.device]:
+        """The cell's float type and device; those of the inputs if it has no weights."""
+        inputs = (getattr(self, role, {}).values() for role in ("nodes", "edges"))
+        for tensor in chain(self.cell.parameters(), self.cell.buffers(), *inputs):
+            if isinstance(tensor, Tensor) and tensor.is_floating_point():
+                return tensor.dtype, tensor.device
+        return torch.get_default_dtype(), torch.device("cpu")
+
+    def input(self, name: str) -> Any:
+        return self.nodes[name] if name in self.nodes else self.edges[name]
+
+    def drawn_seed(self) -> int:
+        """The seed of this call's dropout, from PyTorch's generator."""
+        if self.seed is None:
+            self.seed = int(torch.randint(2**31, (), device="cpu"))
+        return self.seed
+
+    def check_names(self) -> None:
+        states = () if self.mode == STEP else self.cell.state_shapes
+        groups = {"built in": BUILT_IN, "a state": states, "a node input": self.nodes, "an edge input": self.edges}
+        roles: dict[str, str] = {}
+        for role, names in groups.items():
+            for name in names:
+                if roles.setdefault(name, role) != role:
+                    raise CellError(f"children.{name} would be both {roles[name]} and {role}. Rename one of them.")
+
+    def check_arity(self) -> None:
+        structures, arity = self.structures, self.cell.arity
+        counts = np.bincount(structures.child if self.mode == DOWN else structures.parent)
+        if arity is not None and counts.max(initial=0) > arity:
+            node = int(np.argmax(counts > arity))
+            raise StructureError(
+                f"{structures.place(node)} has {counts[node]} {'parents' if self.mode == DOWN else 'children'}, but "
+                f"{type(self.cell).__name__} has arity {arity}. Raise its arity, binarise the structures, or use a "
+                "cell that takes any number, such as ChildSumLSTM."
+            )
+
+    def node_out_of_range(self, node: int) -> DataError:
+        return DataError(f"`at` asks for node {node}, but the nodes are 0 to {self.structures.num_nodes - 1}.")
+
+
+def on_host(values: Any) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
+def on_device(values: Any, device: torch.device) -> Tensor:
+    return values.to(device) if isinstance(values, Tensor) else torch.tensor(values, device=device)
