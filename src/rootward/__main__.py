@@ -1,0 +1,3 @@
+from rootward.cli import main
+
+main(prog_name="rootward")

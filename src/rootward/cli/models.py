@@ -1,0 +1,12 @@
+import click
+
+from rootward.cli.output import show_table
+
+
+@click.command("models")
+def command() -> None:
+    """List the names that `train --model` takes."""
+    from rootward.estimators.registry import MODELS
+
+    automatic = ("auto", "the default: one of the others, chosen by the shape of the data")
+    show_table([automatic, *((name, model.summary) for name, model in MODELS.items())])

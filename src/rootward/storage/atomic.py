@@ -1,0 +1,36 @@
+"""Files that are written whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+    """Open a file that takes the place of `path` once the block has ended without an error.
+
+    A kill or a full disk leaves the earlier file as it was. `mode` and `options` are those of `open`.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must be written to, not replaced
+        with open(path, mode, **options) as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    try:
+        with open(draft, mode, **options) as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

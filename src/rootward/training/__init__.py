@@ -1,0 +1,6 @@
+"""Features from columns, batches, networks, the gradient-descent loop and metrics."""
+
+from rootward.training.batches import Batch
+from rootward.training.encoder import Encoder
+
+__all__ = ["Batch", "Encoder"]

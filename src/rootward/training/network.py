@@ -1,0 +1,135 @@
+"""A whole network: features, a body that gives each node a state, and a readout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rootward import cells, engine
+from rootward.errors import CellError
+from rootward.training.batches import Batch
+from rootward.training.encoder import Encoder
+from rootward.training.features import Lookup
+from rootward.training.readouts import choose_readout
+from rootward.training.settings import Settings
+from rootward.training.targets import Target
+
+SPARSE_FROM = 200_000  # numbers in an embedding table; a larger one is updated only in the rows that a batch used
+MOST_LOOKUPS = 4  # category columns; more are summed faster in one call before the fold
+
+
+class Blueprint(NamedTuple):
+    """What a model's factory is told about the settings and the training data."""
+
+    input_size: int
+    hidden_size: int
+    edge_size: int  # of the edges' inputs; 0 if they have none
+    kinds: int  # `batch.kind` and `node.kind` are below this
+    arity: int  # the most children of any node
+    inner_inputs: bool  # False if only leaves have inputs, as in parse trees
+    per_node: bool  # whether the target is on nodes
+    typical_size: float  # the mean number of nodes
+    dropout: float
+
+    @classmethod
+    def of(cls, batch: Batch, encoder: Encoder, settings: Settings, per_node: bool) -> Blueprint:
+        structures, rows = batch.structures, batch.nodes
+        inner = rows.take(np.flatnonzero(structures.arity))
+        varies = [(part != part[:1]).any() for part in (inner.codes, inner.numbers)]
+        return cls(
+            input_size=rows.pretrained[1].shape[1] if rows.pretrained else settings.input_size,
+            hidden_size=settings.hidden_size,
+            edge_size=settings.hidden_size if batch.edges else 0,
+            kinds=encoder.kinds,
+            arity=int(structures.arity.max(initial=1)),
+            inner_inputs=bool(any(varies) or (inner.bags and len(inner.bags.ids))),
+            per_node=per_node,
+            typical_size=float(structures.sizes.mean()),
+            dropout=settings.dropout,
+        )
+
+
+Factory = Callable[[Blueprint], nn.Module]
+
+
+class Network(nn.Module):
+    """From a batch to outputs, one row per structure or per node.
+
+    The factory's body is a `Cell` or any other module. A cell is folded upwards; it may read `node.x`, `node.kind`
+    and, if edges have inputs, `children.edge`, and its state `h` (or else its first) goes to the readout. Any other
+    module is called as `body(batch, x, edges)` and returns `(nodes, hidden_size)` states, or as many columns as its
+    attribute `output_size` says.
+    """
+
+    def __init__(
+        self, factory: Factory, blueprint: Blueprint, encoder: Encoder, target: Target, settings: Settings
+    ) -> None:
+        super().__init__()
+
+        def features(level: str, width: int, dropout: float) -> Any:
+            sparse = encoder.tables[level].table_size * width >= SPARSE_FROM
+            wanted = level == "nodes" or encoder.tables[level].recipes
+            return encoder.features(width, level, dropout, sparse) if wanted else None
+
+        self.nodes = features("nodes", blueprint.input_size, settings.input_dropout)
+        self.edges = features("edges", blueprint.edge_size, 0.0)
+        self.globals = features("globals", blueprint.hidden_size, 0.0)
+        self.body, self.state, self.lookup, self.fed = factory(blueprint), "h", None, None
+        if not isinstance(self.body, nn.Module):
+            raise CellError(f"a model must be a Cell or an nn.Module, but this one is a {type(self.body).__name__}.")
+        self.width = getattr(self.body, "output_size", blueprint.hidden_size)
+        if isinstance(self.body, engine.Cell):
+            shapes = self.body.state_shapes
+            self.state = "h" if "h" in shapes else next(iter(shapes))
+            self.width = shapes[self.state].numel()
+            if self.nodes.only_categories and self.nodes.categories <= MOST_LOOKUPS:
+                self.lookup = Lookup(self.nodes)
+                self.fed = cells.Fed(self.body, self.lookup)
+        context = blueprint.hidden_size if self.globals else 0
+        self.readout = choose_readout(self.width, context, target, blueprint, settings)
+
+    def states(self, batch: Batch, x: Tensor | None = None, at: np.ndarray | None = None) -> Tensor:
+        """The state of each node, or of those `at`. `x` replaces the features, `self.nodes(batch.nodes)`."""
+        edges = self.edges(batch.edges) if batch.edges else None
+        if x is None and self.lookup:
+            cell, inputs = self.fed, self.lookup.inputs(batch.nodes)
+        else:
+            cell, inputs = self.body, {"x": self.nodes(batch.nodes) if x is None else x}
+        if not isinstance(cell, engine.Cell):
+            states = self.body(batch, inputs["x"], edges)
+            return states if at is None else states[at.copy()]
+        edge_inputs = {} if edges is None else {"edge": edges}
+        return engine.fold(cell, batch.structures, edges=edge_inputs, at=at, kind=batch.kind, **inputs)[
+            self.state
+        ].flatten(1)
+
+    def forward(self, batch: Batch, x: Tensor | None = None) -> Tensor:
+        structures, readout = batch.structures, self.readout
+        context = self.globals(batch.globals) if batch.globals else None
+        only_roots = readout.only_roots and np.array_equal(structures.owner[structures.roots], np.arange(len(batch)))
+        if only_roots:
+            return readout.finish(self.states(batch, x, structures.roots), context)
+        return readout(structures, self.states(batch, x), context)
+
+    def summary(self, batch: Batch) -> Tensor:
+        """One vector per structure."""
+        return self.readout.summarise(batch.structures, self.states(batch))
+
+    def weights(self) -> dict[str, Tensor]:
+        """Parameters and buffers, with tied ones only once."""
+        first = {id(tensor): (name, tensor) for name, tensor in reversed(self.state_dict(keep_vars=True).items())}
+        return {name: tensor.detach() for name, tensor in reversed(first.values())}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> Network:
+        """Take over the values of `weights`."""
+        weights = self.weights()
+        for name in sorted(weights.keys() | arrays.keys()):
+            ours, theirs = (tuple(side[name].shape) if name in side else "absent" for side in (weights, arrays))
+            if ours != theirs:
+                raise CellError(f"the weight {name} is {theirs} in the file, but {ours} in this model.")
+            weights[name].copy_(torch.from_numpy(arrays[name]))
+        return self

@@ -1,0 +1,56 @@
+"""A network's loss and held-out figures on labelled structures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rootward import engine
+from rootward.errors import DataError
+from rootward.training.batches import Batch, fill
+from rootward.training.metrics import headline, scores
+from rootward.training.splits import Examples
+from rootward.training.targets import Target
+
+INFERENCE_NODES = 8192  # in a batch; the states of many more would not stay in the processor's cache
+
+
+def infer(module: nn.Module, function: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+    """The rows that a function of the module gives for all structures, computed a part at a time, on the host."""
+    structures = batch.structures
+    with torch.no_grad():
+        if structures.num_nodes <= INFERENCE_NODES or len(batch) == 1:
+            return function(batch).cpu()
+        with engine.frozen(module):
+            parts = fill(np.arange(len(batch)), structures.sizes, None, INFERENCE_NODES)
+            return torch.cat([function(batch[part]).cpu() for part in parts])
+
+
+class Supervision:
+    """Encoded examples, with the two functions that `Descent` needs."""
+
+    def __init__(self, network: nn.Module, target: Target, batch: Batch, examples: Examples, class_weight: Any) -> None:
+        self.network, self.target, self.batch, self.examples = network, target, batch, examples
+        self.truth = target.encode(examples.labels)
+        self.weights = target.weights(self.truth, class_weight) * examples.weights[:, None].astype(np.float32)
+        if not self.weights.any():
+            raise DataError("no label has a weight above 0 and a value like those in training. Check the target.")
+        self.weights /= self.weights.sum() / len(batch)
+
+    def loss(self, chosen: np.ndarray) -> Tensor:
+        """The weighted mean loss on the chosen structures."""
+        outputs, rows = self.network(self.batch[chosen]), self.examples.rows_of(chosen)
+        truth = torch.as_tensor(self.truth[rows], device=outputs.device)
+        weights = torch.as_tensor(self.weights[rows] / np.float32(len(chosen)), device=outputs.device)
+        return self.target.loss(outputs, truth).flatten() @ weights.flatten()
+
+    def validate(self) -> dict[str, float]:
+        outputs = infer(self.network, self.network, self.batch)
+        errors = self.target.error(outputs, torch.from_numpy(self.truth)).numpy()
+        figures = scores(self.target, self.target.decode(outputs), self.examples.labels)
+        name = headline(self.target, figures)
+        return {"error": float(np.average(errors, weights=self.weights)), name: figures[name]}

@@ -1,0 +1,255 @@
+"""What a model predicts: where the labels are, how they are encoded, and the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rootward.errors import DataError, MissingColumnError
+from rootward.structures import Structures
+from rootward.structures.columns import as_column, is_sparse
+from rootward.training.scales import Scale, as_numbers, is_heavy_tailed, on_host
+from rootward.training.vocabulary import is_missing, spelled
+
+MOST_NUMBERED_CLASSES = 30  # whole numbers with more distinct values than this are taken as amounts
+
+
+class Names(list[str]):
+    """Column names, which unlike a plain list of text are never taken for the labels themselves."""
+
+
+class Labels(NamedTuple):
+    """The true values of one or more outputs."""
+
+    level: str  # "globals" or "nodes"
+    columns: list[str]  # empty if the values came as an array
+    values: list[np.ndarray]  # one array per output
+
+    def take(self, rows: np.ndarray) -> Labels:
+        return self._replace(values=[column[rows] for column in self.values])
+
+    def known(self) -> np.ndarray:
+        """(rows, outputs) booleans."""
+        return np.column_stack([_known(column) for column in self.values])
+
+    def look_like_classes(self) -> bool:
+        known = [column[_known(column)] for column in self.values]
+        if any(column.dtype.kind in "OUb" for column in known):
+            return True
+        numbers = [as_numbers(column, "target") for column in known]
+        return all(
+            (column == column.round()).all()
+            and len(np.unique(column)) <= np.clip(len(column) / 2, 2, MOST_NUMBERED_CLASSES)
+            for column in numbers
+        )
+
+
+def _known(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind == "O":
+        return np.array([not is_missing(value) for value in column.tolist()], bool)
+    return column == column
+
+
+def describe_columns(structures: Structures) -> str:
+    """All column names by level, for messages."""
+    tables = {"structures": structures.globals, "nodes": structures.nodes, "edges": structures.edges}
+    return "; ".join(f"of {level}: {', '.join(map(repr, table))}" for level, table in tables.items() if table) or "none"
+
+
+def find_labels(structures: Structures, target: Any, level: str | None = None) -> Labels:
+    """The labels that a column name, a list of names, or an array with a row per structure or per node gives.
+
+    With `level`, they must be on "nodes" or on "globals".
+    """
+    if target is None:
+        raise DataError(f"name the target, the column to predict. Columns {describe_columns(structures)}.")
+    counts = {"globals": len(structures), "nodes": structures.num_nodes}
+    counts = {level: counts[level]} if level else counts
+    places = " or ".join({"globals": "structure", "nodes": "node"}[place] for place in counts)
+    names = [target] if isinstance(target, str) else target
+    if isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names):
+        for place in reversed(counts) if _runs_below_roots(structures, names[0]) else counts:
+            table = getattr(structures, place)
+            if all(name in table for name in names):
+                return Labels(place, list(names), [output for name in names for output in _outputs(table[name])])
+        if isinstance(target, str | Names) or len(names) not in counts.values():
+            raise MissingColumnError(
+                f"the target {', '.join(map(repr, names))} is no {places} column. "
+                f"Columns {describe_columns(structures)}."
+            )
+    column = as_column(target)
+    for place, count in counts.items():
+        if column.shape[:1] == (count,):
+            return Labels(place, [], _outputs(column))
+    needed = " or ".join(f"{count:,}" for count in counts.values())
+    raise DataError(f"the target has shape {tuple(column.shape)}, but needs {needed} rows, one per {places}.")
+
+
+def _runs_below_roots(structures: Structures, name: str) -> bool:
+    """JSON that names its children has a root's field twice: as a column of structures, and of nodes."""
+    nested = structures.reading.get("options", {}).get("children") and name in structures.nodes
+    return bool(nested and _known(structures.nodes[name][structures.child]).any())
+
+
+def _outputs(column: Any) -> list[np.ndarray]:
+    array = column.toarray() if is_sparse(column) else on_host(column)
+    return [array] if array.ndim == 1 else list(array.reshape(len(array), -1).T)
+
+
+class Classes:
+    """One choice among classes for each output. A multi-label target is several outputs of two classes."""
+
+    def __init__(self, classes: list[list[Any]]) -> None:
+        self.classes = [as_column(names) for names in classes]
+        self.shape = len(classes), max(map(len, classes))
+        self.outputs, self.size, self.additive = len(classes), self.shape[0] * self.shape[1], False
+        self.absent = np.arange(self.shape[1]) >= np.array([[len(names)] for names in classes])
+
+    @classmethod
+    def fit(cls, labels: Labels) -> Classes:
+        classes = []
+        for column in labels.values:
+            names = set(column[_known(column)].tolist())
+            if any(isinstance(name, float) and not name.is_integer() for name in names) and len(names) > 10:
+                raise DataError(
+                    f"the target has {len(names):,} distinct numbers, which are no classes. Use regression."
+                )
+            if len(names) > max(10 * MOST_NUMBERED_CLASSES, 0.8 * _known(column).sum()):
+                raise DataError(
+                    f"the target has {len(names):,} classes, nearly one for each label. If it should hold numbers, "
+                    "use regression, which names any value that is not one."
+                )
+            if len(names) < 2 and len(labels.values) == 1:
+                raise DataError(f"the target has only the class {names.pop()!r} in training; it needs at least two.")
+            plain = {int(name) if isinstance(name, float) and name.is_integer() else name for name in names}
+            plain = {name if isinstance(name, str | int | float) else str(name) for name in plain}
+            classes.append(sorted(plain, key=lambda name: (isinstance(name, str), name)) or [0])
+        return cls(classes)
+
+    def state(self) -> dict[str, Any]:
+        return {"classes": [names.tolist() for names in self.classes]}
+
+    def encode(self, labels: Labels) -> np.ndarray:
+        """(rows, outputs) class numbers, with -1 for a label that is missing or that training never saw."""
+        columns = []
+        for names, column in zip(self.classes, labels.values, strict=True):
+            numbers, values = {spelled(name): number for number, name in enumerate(names.tolist())}, column.tolist()
+            found = {value: numbers.get(spelled(value), -1) for value in set(values) if not is_missing(value)}
+            columns.append([found.get(value, -1) for value in values])
+        return np.array(columns, np.int64).T.copy()
+
+    def weights(self, truth: np.ndarray, class_weight: str | Mapping[Any, float] | None) -> np.ndarray:
+        """The weight of each label, zero where it is not known."""
+        weights = np.zeros(truth.shape, np.float32)
+        if isinstance(class_weight, str) and class_weight != "balanced":
+            raise DataError(f'class_weight is "balanced" or a dict from classes to weights, not {class_weight!r}.')
+        for output, names in enumerate(self.classes):
+            column = truth[:, output]
+            if isinstance(class_weight, str):
+                counts = np.bincount(column[column >= 0], minlength=len(names))
+                each = (counts.mean() / np.maximum(counts, 1)).tolist()
+            else:
+                each = [(class_weight or {}).get(name, 1.0) for name in names.tolist()]
+            weights[:, output] = np.array([*each, 0.0])[column]
+        return weights
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        logits = outputs.view(-1, *self.shape)
+        if self.absent.any():
+            return logits.masked_fill(torch.as_tensor(self.absent, device=outputs.device), -torch.inf)
+        return logits
+
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """The cross-entropy of each label."""
+        # With the classes first, the softmax runs along long rows, which is several times faster for few classes.
+        logits = self._logits(outputs).flatten(0, 1).T[None]
+        return functional.cross_entropy(logits, truth.view(1, -1), ignore_index=-1, reduction="none").view_as(truth)
+
+    def error(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """What early stopping watches: the Brier score, which follows accuracy more closely than the loss does."""
+        chances = self._logits(outputs).softmax(2)
+        return chances.square().sum(2) + 1 - 2 * chances.gather(2, truth.clamp(min=0)[..., None])[..., 0]
+
+    def probabilities(self, outputs: Tensor) -> list[np.ndarray]:
+        chances = self._logits(outputs).double().softmax(2).numpy()
+        return [chances[:, output, : len(names)] for output, names in enumerate(self.classes)]
+
+    def decode(self, outputs: Tensor) -> list[np.ndarray]:
+        best = self._logits(outputs).numpy().argmax(2)
+        return [names[best[:, output]] for output, names in enumerate(self.classes)]
+
+
+class Amounts:
+    """One number for each output. A heavy-tailed one is learned on a log scale, so errors count as ratios.
+
+    Attributes
+    ----------
+    additive : bool
+        Whether all outputs are logarithms of positive amounts, such as times, which can be sums over the nodes.
+    """
+
+    def __init__(self, logs: list[bool], scales: list[Scale]) -> None:
+        self.logs, self.scales = logs, [Scale(*scale) for scale in scales]
+        self.outputs, self.size, self.additive = len(logs), len(logs), all(logs)
+
+    @classmethod
+    def fit(cls, labels: Labels) -> Amounts:
+        logs, scales = [], []
+        for column in labels.values:
+            values = _amounts(column, labels)
+            values = values[values == values]
+            logs.append(bool((values > 0).all()) and is_heavy_tailed(values))
+            scales.append(Scale(0.0, float(np.log(values).mean()), 1.0) if logs[-1] else Scale.fit(values))
+        return cls(logs, scales)
+
+    def state(self) -> dict[str, Any]:
+        return {"logs": self.logs, "scales": self.scales}
+
+    def encode(self, labels: Labels) -> np.ndarray:
+        """(rows, outputs) scaled values, with NaN for missing ones."""
+        columns = []
+        for column, log, (unit, centre, spread) in zip(labels.values, self.logs, self.scales, strict=True):
+            values = _amounts(column, labels)
+            bent = (
+                np.log(np.where(values > 0, values, np.nan)) if log else np.arcsinh(values / unit) if unit else values
+            )
+            columns.append((bent - centre) / spread)
+        return np.column_stack(columns).astype(np.float32)
+
+    def weights(self, truth: np.ndarray, class_weight: None = None) -> np.ndarray:
+        return (truth == truth).astype(np.float32)
+
+    def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """The squared error; for logarithms nearly the absolute one, which aims at the median ratio."""
+        if self.additive:
+            return functional.smooth_l1_loss(outputs, truth.nan_to_num(), reduction="none", beta=0.1)
+        return functional.mse_loss(outputs, truth.nan_to_num(), reduction="none")
+
+    error = loss
+
+    def decode(self, outputs: Tensor) -> list[np.ndarray]:
+        columns = []
+        for column, log, (unit, centre, spread) in zip(outputs.numpy().T, self.logs, self.scales, strict=True):
+            bent = column.astype(np.float64) * spread + centre
+            columns.append(np.exp(bent) if log else np.sinh(bent) * unit if unit else bent)
+        return columns
+
+
+def _amounts(column: np.ndarray, labels: Labels) -> np.ndarray:
+    name = ", ".join(labels.columns) or "target"
+    values = as_numbers(column, name)
+    if np.isinf(values).any():
+        raise DataError(f"row {np.isinf(values).argmax()} of {name!r} is infinite. Correct it, or leave it empty.")
+    return values
+
+
+Target = Classes | Amounts
+
+
+def restore_target(state: dict[str, Any]) -> Target:
+    return Classes(**state) if "classes" in state else Amounts(**state)
