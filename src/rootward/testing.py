@@ -50,7 +50,7 @@ def check_cell(
     """
     structures = sample_structures(cell.arity, direction) if structures is None else structures
     if not inputs:
-        inputs = {"x": layer.in_features for layer in [m for m in cell.modules() if isinstance(m, torch.nn.Linear)][:1]}
+        inputs = {"x": next((layer.in_features for layer in cell.modules() if isinstance(layer, torch.nn.Linear)), 1)}
     generator = torch.Generator().manual_seed(0)
     initial = dict(cell.state_shapes) if direction == "step" else {}
     tables = [

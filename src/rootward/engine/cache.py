@@ -62,7 +62,7 @@ def _traced(request: Request, has_leaves: bool) -> Entry:
             program = Program(trace(request, has_leaves, code), request)
             if not guard.holds(cell):
                 raise Untraceable(
-                    f"{type(cell).__name__} changes its own attributes, which compiled code would not do at each node.\n"
+                    f"{type(cell).__name__} changes its own attributes, which a kernel would not do at each node.\n"
                     f"Return the value as an output, {USE_REFERENCE}"
                 )
             _check(program, request, has_leaves)
@@ -88,7 +88,7 @@ def _check(program: Program, request: Request, has_leaves: bool) -> None:
         {name: example(on_device(x[:0], program.device), rows) for name, x in table.items()}
         for table, rows in ((request.nodes, len(below)), (request.edges, len(edges)))
     )
-    trial = Request(request.cell, tiny, request.mode, nodes, edge_inputs)
+    trial = Request(request.cell, tiny, request.mode, nodes, edge_inputs, only=request.only)
     want, got = reference.run(trial), program.finish(program.evaluator(trial, program.schedule(trial)))
     tolerance = max(1e-3, 16 * torch.finfo(program.dtype).eps)
     for name in want:

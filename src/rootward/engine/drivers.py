@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -50,6 +50,7 @@ def fold(
     *,
     edges: Mapping[str, Any] | None = None,
     at: Any = None,
+    only: Sequence[str] | None = None,
     backend: str = "auto",
     share: bool = True,
     **inputs: Any,
@@ -64,6 +65,8 @@ def fold(
         Inputs with a row for each edge, which the cell reads as `children.NAME`.
     at : "root" or integers, optional
         Return only the rows of `structures.roots`, or of these nodes. It saves writing out the rest.
+    only : list of names, optional
+        Return only these of the cell's outputs, for the same reason.
     backend : "auto", "compiled", "eager" or "reference"
         "compiled" raises where "auto" would warn and fall back.
     share : bool
@@ -76,7 +79,7 @@ def fold(
     States
         Each state and further output, with a row for each node in the order of `structures`.
     """
-    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share), backend)
+    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share, only), backend)
 
 
 def iterate(

@@ -100,7 +100,8 @@ POINTWISE: dict[str, Operation] = {
         torch.eq, None,
         lambda m, a, b: a.test("==", b).choose(a.like(1), 0), "({0} == {1}).to(tl.float32)"),
     "where": Operation(
-        lambda c, a, b: torch.where(c.bool(), a, b), lambda f, g, y, c, a, b: (None, f.where(c, g, 0), f.where(c, 0, g)),
+        lambda c, a, b: torch.where(c.bool(), a, b),
+        lambda f, g, y, c, a, b: (None, f.where(c, g, 0), f.where(c, 0, g)),
         lambda m, c, a, b: c.test("==", 0).choose(b, a), "tl.where({0} != 0, {1}, {2})"),
     "detach": Operation(
         torch.detach, None,

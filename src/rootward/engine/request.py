@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -24,8 +24,6 @@ class Request:
     `mode` is UP, DOWN or STEP. In a step, `nodes` also holds the previous states.
     """
 
-    __slots__ = ("at", "cell", "edges", "fixed_weights", "mode", "nodes", "seed", "share", "signature", "structures")
-
     def __init__(
         self,
         cell: Cell,
@@ -35,6 +33,7 @@ class Request:
         edges: Mapping[str, Any] | None,
         at: Any = None,
         share: bool = False,
+        only: Sequence[str] | None = None,
     ) -> None:
         if not isinstance(cell, Cell):
             raise CellError(f"a driver's first argument must be a rw.Cell, not a {type(cell).__name__}.")
@@ -43,7 +42,8 @@ class Request:
         self.cell, self.structures, self.mode, self.share = cell, structures, mode, share
         self.seed: int | None = None
         self.fixed_weights = False  # the caller wants no gradient of them
-        self.signature: list[Any] = [mode]
+        self.only = None if only is None else (only,) if isinstance(only, str) else tuple(only)
+        self.signature: list[Any] = [mode, self.only]
         self.nodes = self._checked(nodes, structures.nodes.rows, "node")
         self.edges = self._checked(edges, structures.edges.rows, "edge") if edges else {}
         self.at = at if at is None or (type(at) is str and at == "root") else self._nodes_asked(at)
@@ -100,6 +100,12 @@ class Request:
             for name in names:
                 if roles.setdefault(name, role) != role:
                     raise CellError(f"children.{name} would be both {roles[name]} and {role}. Rename one of them.")
+
+    def outputs(self, returned: Collection[str]) -> Collection[str]:
+        """Those of the names that the cell returns which were asked for."""
+        if self.only is not None and (not self.only or not set(self.only) <= set(returned)):
+            raise CellError(f"`only` asks for {list(self.only)}, but the cell returns {', '.join(returned)}.")
+        return self.only or returned
 
     def check_arity(self) -> None:
         structures, arity = self.structures, self.cell.arity

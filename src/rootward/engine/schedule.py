@@ -27,7 +27,7 @@ from rootward.engine.spaces import (
 from rootward.structures.levels import group, heights, jit
 
 UP, DOWN, STEP = range(3)
-_MIX = 6364136223846793005  # Knuth's 64-bit multiplier
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since Numba assumes that signed products do not overflow
 
 
 @jit
@@ -54,13 +54,23 @@ def _table(entries: int) -> tuple[np.ndarray, int]:
     bits = 2
     while 1 << bits < 2 * entries:
         bits += 1
-    return np.full(1 << bits, -1, np.int32), 63 - bits
+    return np.full(1 << bits, -1, np.int32), 64 - bits
+
+
+@jit
+def _mixed(code: int, word: int) -> np.int64:
+    return np.int64(np.uint64(code ^ code >> 29 ^ word) * _MIX)
+
+
+@jit
+def _place(code: int, shift: int) -> np.int64:
+    return np.int64(np.uint64(code) >> np.uint64(shift))
 
 
 @jit
 def _hash(keys: np.ndarray, item: int, code: int) -> int:
     for column in range(keys.shape[1]):
-        code = (code ^ code >> 29 ^ keys[item, column]) * _MIX
+        code = _mixed(code, keys[item, column])
     return code
 
 
@@ -121,8 +131,8 @@ def build(
             if share:
                 code = _hash(node_keys, node, 1)
                 for k in range(first, first + count):
-                    code = _hash(edge_keys, incoming[k], (code ^ code >> 29 ^ row_of[source[incoming[k]]]) * _MIX)
-                place = (code & (1 << 63) - 1) >> shift
+                    code = _hash(edge_keys, incoming[k], _mixed(code, row_of[source[incoming[k]]] + 1))
+                place = _place(code, shift)
                 while row < 0 and table[place] >= 0:
                     twin = node_of[table[place]]
                     same = pointer[twin + 1] - pointer[twin] == count and not _differ(node_keys, node, twin)
@@ -210,7 +220,7 @@ def add_distinct(tape: np.ndarray, slot: int, origin: int, through: int, bound: 
         value = values[places[item] if through else item]
         if not 0 <= value < bound:
             return places[item] if through else item
-        place = (value * _MIX & (1 << 63) - 1) >> shift
+        place = _place(_mixed(0, value), shift)
         while table[place] >= 0 and found[table[place]] != value:
             place = (place + 1) & len(table) - 1
         if table[place] < 0:

@@ -111,8 +111,8 @@ class Compiled:
             return f"== not compiled ==\n{self.refusal}"
         tensors = self.program.evaluator(request, self.program.schedule(request))(self.arguments)
         forward = self.forward(tuple(tensor.requires_grad for tensor in tensors))
-        plans = {"forward": forward.plan} | {"backward": each.plan for each in forward.backwards.values()}
-        return "\n".join(f"== {name} kernel ==\n{show(each)}" for name, each in plans.items())
+        plans = zip(("forward", "backward"), (forward, *forward.backwards.values()), strict=False)
+        return "\n".join(f"== {name} kernel ==\n{show(each.plan)}" for name, each in plans)
 
 
 def _is_random(value: Value) -> bool:

@@ -87,7 +87,8 @@ def run(request: Request) -> dict[str, Tensor]:
     if len({frozenset((name, x.shape) for name, x in result.items()) for result in results.values()}) > 1:
         raise CellError(f"{type(cell).__name__} must return the same names and shapes at every node, leaves included.")
     nothing = {name: x.new_zeros(0, *x.shape) for name, x in results[0].items()} if results else empty
-    return _stacked([results[node] for node in asked], nothing)
+    names = request.outputs(nothing) if results else empty
+    return _stacked([results[node] for node in asked], {name: nothing[name] for name in names})
 
 
 def _stacked(results: list[dict[str, Tensor]], empty: dict[str, Tensor]) -> dict[str, Tensor]:

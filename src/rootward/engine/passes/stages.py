@@ -174,9 +174,9 @@ def _core(needs: Needs, domain: Mapping[Store, Space], home: Space) -> set[Store
     core = downstream & _closure({other for _, other in carried}, before)
     late = _closure(core, after)
     for store, pairs in needs.items():
-        if store in late and domain[store] == home and store.operation != "product":
-            if all(other not in late or (other in core and far != ANY) for other, far in pairs):
-                core.add(store)
+        is_ready = all(other not in late or (other in core and far != ANY) for other, far in pairs)
+        if is_ready and store in late and domain[store] == home and store.operation != "product":
+            core.add(store)
     return core
 
 

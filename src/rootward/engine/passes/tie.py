@@ -82,7 +82,7 @@ def _outputs(trace: Trace) -> dict[str, Value]:
                 return builder.remake(branch, list(map(unified, leaf.arguments, branch.arguments)), OUTPUT)
         return builder.gather(builder.make("join", [leaf, branch], None, ROW, leaf.width), spaces.TO_ROW)
 
-    return {name: unified(leaves[name], branches[name]) for name in branches}
+    return {name: unified(leaves[name], branches[name]) for name in trace.forms}
 
 
 def _alike(leaf: Value, branch: Value) -> bool:

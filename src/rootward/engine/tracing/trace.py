@@ -81,6 +81,7 @@ def trace(request: Request, has_leaves: bool, code: dict[CodeType, dict[str, Any
             )
         result.forms, result.repeatable = forms, result.repeatable and recording.repeatable
         result.results[home] = {name: recording.rows(x, x.shape) for name, x in returned.items()}
+    result.forms = {name: result.forms[name] for name in request.outputs(result.forms)}
     return result
 
 
@@ -110,8 +111,7 @@ def _fields(
     def per_child(like: Tensor, value: Value) -> Tensor:
         if home == LEAF:
             zeros = like.new_zeros(arity or 0, *like.shape[1:])
-            recording.bind_literal(zeros)
-            return zeros
+            return bound(zeros, recording.rows(zeros.new_zeros(()).item(), zeros.shape)) if arity else zeros
         if arity is not None:
             value = builder.concat([builder.make("pick", [value], slot, home, value.width) for slot in range(arity)])
         return bound(example(like, arity or recording.count), value)

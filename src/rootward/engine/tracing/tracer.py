@@ -170,7 +170,9 @@ class Tracer(TorchFunctionMode):
             filled = []  # a contraction over no children is zero
         if not random and all(recording.value(tensor) in recording.literals for tensor in filled):
             for output in outputs:
-                if recording.axis(output.shape) is None:
+                if output.is_floating_point() and (output.ndim == 1 or tensors) and not output.any():
+                    recording.bind(output, recording.rows(0.0, output.shape))  # so that products with it drop out
+                elif recording.axis(output.shape) is None:
                     recording.bind_literal(output)
                 elif len(numbers := output.unique()) == 1:
                     recording.bind(output, recording.rows(numbers.item(), output.shape))

@@ -1,0 +1,199 @@
+"""The work that every peer is timed on, and the clock. Needs NumPy only.
+
+A peer is a class with
+    __init__(weights, cell, args)   weights: dict of float32 arrays, see `make_weights`
+    prepare(structure) -> item      once per structure, not timed (what a Dataset would cache)
+    step(items, train) -> loss      timed: batching, forward, loss and, if train, backward
+    gradient(name) -> array         after one training step, for the cross-check
+
+The loss is the summed cross-entropy of a linear classifier on every labelled node.
+The optimiser is left out, since it costs the same everywhere. Batches and weights repeat here but
+would not in real training, so a step builds its batch afresh and a training step keeps nothing
+derived from the weights.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import gzip
+import json
+import re
+import statistics
+import sysconfig
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+CLASSES = 5
+
+
+@dataclass
+class Structure:
+    """A tree or DAG whose nodes are numbered children first."""
+
+    children: list[list[int]]
+    token: np.ndarray  # -1 where the node has no input
+    label: np.ndarray  # -1 where the node has no target
+
+
+def _structure(children, token, label) -> Structure:
+    return Structure(children, np.asarray(token, np.int64), np.asarray(label, np.int64))
+
+
+def sst(data: Path) -> list[Structure]:
+    """Binary parse trees: words at the leaves, a label on every node."""
+    vocabulary: dict[str, int] = {}
+    trees = []
+    for line in gzip.open(data / "sst/train.txt.gz", "rt", encoding="utf-8"):
+        children, token, label, open_nodes = [], [], [], []
+        for piece in re.findall(r"\(\d|\)|[^ ()\n]+", line):
+            if piece[0] == "(":
+                open_nodes.append([int(piece[1]), -1, []])
+            elif piece == ")":
+                node_label, word, kids = open_nodes.pop()
+                if open_nodes:
+                    open_nodes[-1][2].append(len(children))
+                children.append(kids), token.append(word), label.append(node_label)
+            else:
+                open_nodes[-1][1] = vocabulary.setdefault(piece.lower(), len(vocabulary))
+        trees.append(_structure(children, token, label))
+    return trees
+
+
+def _rooted(root, children_of, kind_of, vocabulary: dict[str, int]) -> Structure:
+    """Number a nested object children first; the root alone gets a label."""
+    order, stack = [], [(root, -1)]
+    while stack:
+        node, parent = stack.pop()
+        stack += [(child, len(order)) for child in children_of(node)]
+        order.append((node, parent))
+    last = len(order) - 1
+    children: list[list[int]] = [[] for _ in order]
+    for position, (_, parent) in reversed(list(enumerate(order))):
+        if parent >= 0:
+            children[last - parent].append(last - position)
+    token = [vocabulary.setdefault(kind_of(node), len(vocabulary)) for node, _ in reversed(order)]
+    return _structure(children, token, [-1] * last + [last % CLASSES])
+
+
+def python_functions(_: Path) -> list[Structure]:
+    """Syntax trees of the standard library's functions; they differ a little by Python version."""
+    vocabulary: dict[str, int] = {}
+    trees = []
+    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-m]*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.FunctionDef):
+                trees.append(_rooted(node, ast.iter_child_nodes, lambda n: type(n).__name__, vocabulary))
+    return [tree for tree in trees if len(tree.children) >= 20]
+
+
+def query_plans(data: Path) -> list[Structure]:
+    """PostgreSQL plans: many small trees."""
+    vocabulary: dict[str, int] = {}
+    lines = [line for path in sorted((data / "query_plans_tpch").glob("*.gz")) for line in gzip.open(path, "rt")]
+    plans = [json.loads(line)[0]["Plan"] for line in lines if line.strip()]
+    return [_rooted(plan, lambda n: n.get("Plans", []), lambda n: n["Node Type"], vocabulary) for plan in plans]
+
+
+def circuit(data: Path) -> list[Structure]:
+    """One deep, narrow DAG (24,618 gates in 5,058 levels), with a label on every node."""
+    with open(data / "circuits_epfl/sqrt.aig", "rb") as file:
+        _, inputs, _, outputs, gates = map(int, file.readline().split()[1:6])
+        for _ in range(outputs):
+            file.readline()
+        body = iter(file.read())
+
+    def delta() -> int:
+        value = shift = 0
+        while (byte := next(body)) & 128:
+            value, shift = value | (byte & 127) << shift, shift + 7
+        return value | byte << shift
+
+    children, token = [[] for _ in range(inputs)], [0] * inputs
+    for gate in range(inputs + 1, inputs + 1 + gates):
+        left = 2 * gate - delta()
+        right = left - delta()
+        children.append([left // 2 - 1, right // 2 - 1])
+        token.append(1 + left % 2 + right % 2)
+    return [_structure(children, token, np.arange(len(token)) % CLASSES)]
+
+
+# name: reader, cell, input size, default hidden size
+WORKLOADS = {
+    "sst": (sst, "nary", 300, 256),
+    "ast": (python_functions, "childsum", 128, 128),
+    "plans": (query_plans, "childsum", 64, 64),
+    "circuit": (circuit, "childsum", 64, 64),
+}
+
+
+def make_weights(cell: str, vocabulary: int, width: int, hidden: int) -> dict[str, np.ndarray]:
+    """Both cells are from Tai et al. (2015). With x = embedding[token] and rows as vectors:
+
+    nary      leaf:   i, o, u         = x @ W + b
+              branch: i, o, u, fl, fr = concat(h_left, h_right) @ U + b_branch
+    childsum  i, o, u, fx = x @ W + b;  i, o, u += sum(h_k) @ U;  f_k = fx + h_k @ U_f
+    both      c = sigmoid(i) * tanh(u) + sum(sigmoid(f_k) * c_k);  h = sigmoid(o) * tanh(c)
+              logits = h @ W_out + b_out
+    """
+    shapes = {"embedding": (vocabulary, width), "W_out": (hidden, CLASSES), "b_out": (CLASSES,)}
+    if cell == "nary":
+        shapes |= {"W": (width, 3 * hidden), "b": (3 * hidden,)}
+        shapes |= {"U": (2 * hidden, 5 * hidden), "b_branch": (5 * hidden,)}
+    else:
+        shapes |= {"W": (width, 4 * hidden), "b": (4 * hidden,), "U": (hidden, 3 * hidden), "U_f": (hidden, hidden)}
+    random = np.random.default_rng(0)
+    weights = {name: random.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
+    for name, array in weights.items():
+        if name != "embedding":
+            array *= hidden**-0.5
+    if cell == "childsum":
+        weights["b"][3 * hidden :] -= 1.5  # forget gates below 1/2 keep c bounded in a deep DAG
+    return weights
+
+
+def main(peer_class, variants: tuple[str, ...] = ("default",)) -> None:
+    """Time one peer and print a JSON line per batch size and mode."""
+    parser = argparse.ArgumentParser(description=peer_class.__doc__)
+    parser.add_argument("--workload", choices=WORKLOADS, default="sst")
+    parser.add_argument("--hidden", type=int)
+    parser.add_argument("--batch", type=int, nargs="+", default=[25])
+    parser.add_argument("--mode", choices=["train", "infer"], nargs="+", default=["train"])
+    parser.add_argument("--variant", choices=variants, default=variants[0])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--data", type=Path, help="the folder of data sets; `ast` needs none")
+    args = parser.parse_args()
+
+    if args.data is None and args.workload != "ast":
+        parser.error(f"the {args.workload} workload needs --data")
+    read, cell, width, hidden = WORKLOADS[args.workload]
+    hidden = args.hidden or hidden
+    structures = read(args.data)
+    vocabulary = 1 + max(int(structure.token.max()) for structure in structures)
+    peer = peer_class(make_weights(cell, vocabulary, width, hidden), cell, args)
+    order = np.random.default_rng(0).permutation(len(structures))[:1024]
+    items = [peer.prepare(structures[index]) for index in order]
+
+    # Equal figures here show that two peers do the same work.
+    check = {"loss": peer.step(items[:8], True)}
+    check |= {name: float(np.linalg.norm(peer.gradient(name))) for name in ("U", "W", "embedding")}
+
+    for size in args.batch:
+        batches = [items[start : start + size] for start in range(0, max(len(items) - size, 0) + 1, size)][:40]
+        for mode in args.mode:
+            passes, deadline = [], time.perf_counter() + args.seconds
+            while len(passes) < 2 or time.perf_counter() < deadline:
+                start = time.perf_counter()
+                for batch in batches:
+                    peer.step(batch, mode == "train")
+                passes.append((time.perf_counter() - start) / len(batches))
+            row = {"peer": peer_class.__name__, "variant": args.variant, "workload": args.workload, "hidden": hidden}
+            row |= {"batch": size, "mode": mode, "device": args.device}
+            row |= {"ms_per_batch": round(1e3 * statistics.median(passes[1:]), 3)}  # the first pass warms up
+            print(
+                json.dumps(row | {"check": {name: float(f"{value:.5g}") for name, value in check.items()}}), flush=True
+            )
