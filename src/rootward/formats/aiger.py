@@ -17,7 +17,7 @@ from rootward.formats.reader import Malformed, Names, Reader, Record, objects
 from rootward.structures import Structures, topology
 
 _HEADER = re.compile(rb"(aig|aag)((?: +[0-9]{1,18}){5,9}) *\r?")
-_SYMBOL = re.compile(rb"([il])([0-9]{1,18}) (.*?)\r?")
+_SYMBOL = re.compile(rb"([il])([0-9]{1,18}) (.*)")
 _KINDS = objects(["input", "latch", "and", "constant"])
 
 
@@ -77,7 +77,9 @@ class Aiger(Reader):
             nodes[name] = np.bincount(node[literals >> 1], minlength=len(kind)) > 0
         for symbol in map(_SYMBOL.fullmatch, re.split(rb"(?m)^c\r?$", lines.rest, maxsplit=1)[0].split(b"\n")):
             if symbol and int(symbol[2]) < (inputs if symbol[1] == b"i" else latches):
-                nodes["name"][int(symbol[2]) + inputs * (symbol[1] == b"l")] = symbol[3].decode(errors="replace")
+                nodes["name"][int(symbol[2]) + inputs * (symbol[1] == b"l")] = (
+                    symbol[3].strip().decode(errors="replace")
+                )
         fed = np.arange(inputs, len(defined)).repeat(np.repeat([1, 2], [latches, gates]))
         ends = np.column_stack([node[feeding >> 1], fed])
         return Structures([(len(kind), len(ends))], ends, nodes, {"inverted": feeding & 1 > 0})

@@ -26,7 +26,8 @@ class Bench(Reader):
 
 def _circuit(text: str) -> Structures:
     numbers: dict[str, int] = {}
-    kinds, uses = [], []  # a use is the signal, the gate that it feeds (-1 for an output), and the line
+    kinds: list[str] = []
+    uses = []  # a use is the signal, the gate that it feeds (-1 for an output), and the line
     for line, written in enumerate(text.split("\n")):
         if not (statement := written.partition("#")[0].strip()):
             continue

@@ -7,24 +7,27 @@ that fit each chunk of it, so the result does not depend on the chunks.
 from __future__ import annotations
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rootward.errors import DataError, FormatError
+from rootward.formats.dates import date
 from rootward.formats.reader import OWNERS, Reader, objects
 from rootward.structures import Structures
 
+POINT, COMMA = "number", "number with a decimal comma"
+DAY_FIRST, MONTH_FIRST = "date, day first", "date, month first"
+
 _WHOLE = r"(?:0|[1-9][0-9]*)"  # 007 is a code, not a number
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,17})")
+_PLAIN_NUMBER = re.compile(rf"[-+]?{_WHOLE}([.,][0-9]+)?")
 _BOOLEANS = {"true": True, "false": False}
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_DATE = re.compile(
-    r"(\w{1,9})[-/. ]+(\w{1,9})[-/., ]+([0-9]{1,4})(?:,? +([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?([ap]m)?)?"
-)
+_CURRENCIES = " $€£¥"
 
 
 def _integer(text: str) -> int:
@@ -36,56 +39,34 @@ def _integer(text: str) -> int:
 def _number(point: str, groups: str) -> Callable[[str], float]:
     whole = rf"(?:{_WHOLE}|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+)"
     digits = rf"(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:e[-+]?[0-9]+)?"
-    pattern = re.compile(rf"(?![0-9]{{19,}}$)[-+\u2212]?(?:{digits}|inf|infinity|nan)", re.IGNORECASE)
-    plain = str.maketrans({point: ".", "\u2212": "-"} | dict.fromkeys(groups))
+    pattern = re.compile(rf"(?![0-9]{{19,}}$)[-+]?(?:{digits}|inf|infinity|nan)", re.IGNORECASE)
+    plain = str.maketrans({point: "."} | dict.fromkeys(groups))
 
     def convert(text: str) -> float:
-        if not pattern.fullmatch(text):
-            raise ValueError(text)
-        return float(text.translate(plain))
+        scale = 1.0
+        if not pattern.fullmatch(text):  # perhaps as accountants write: $5, (5), 5- or 5%
+            text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip(_CURRENCIES)
+            if negative := re.fullmatch(r"\((.+)\)|(.+)-|-(.+)", text):
+                text, scale = negative[negative.lastindex or 0].strip(_CURRENCIES), -1
+            if text.endswith("%"):
+                text, scale = text[:-1].rstrip(), scale * 100
+            if not pattern.fullmatch(text):
+                raise ValueError(text)
+        return float(text.translate(plain)) / scale
 
     return convert
 
 
-def iso_date(text: str) -> datetime:
-    """A date or time written year first, in UTC if it has a zone."""
-    if text[4:5] != "-" or text[7:8] != "-":
-        raise ValueError(text)
-    moment = datetime.fromisoformat(text)
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-
-
-def _date(text: str, day_first: bool | None) -> datetime:
-    """With `day_first` None, only dates that have one reading."""
-    try:
-        return iso_date(text)
-    except ValueError:
-        if not (found := _DATE.fullmatch(text.lower())):
-            raise
-    first, second, third, hour, minute, seconds, half = found.groups("0")
-    if len(first) == 4 and first.isdigit():
-        year, month, day = first, second, third
-    elif len(third) in (2, 4) and (first.isalpha() or second.isalpha() or day_first is not None):
-        day, month = (first, second) if second.isalpha() or (day_first and first.isdigit()) else (second, first)
-        year = third if len(third) == 4 else ("20" if third < "69" else "19") + third
-    else:
-        raise ValueError(text)
-    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
-    months = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-    return datetime(int(year), months, int(day), hours, int(minute), int(seconds))
-
-
 SPELLINGS: dict[str, tuple[Callable[[str], Any], Any]] = {
     "integer": (_integer, np.int64),
-    "number": (_number(".", ",'\xa0\u202f "), np.float64),
-    "number with a decimal comma": (_number(",", ".'\xa0\u202f "), np.float64),
+    POINT: (_number(".", ",' "), np.float64),
+    COMMA: (_number(",", ".' "), np.float64),
     "boolean": (lambda text: _BOOLEANS[text.lower()], np.bool_),
-    "date": (partial(_date, day_first=None), "datetime64[us]"),
-    "date, day first": (partial(_date, day_first=True), "datetime64[us]"),
-    "date, month first": (partial(_date, day_first=False), "datetime64[us]"),
+    "date": (date, "datetime64[us]"),
+    DAY_FIRST: (partial(date, day_first=True), "datetime64[us]"),
+    MONTH_FIRST: (partial(date, day_first=False), "datetime64[us]"),
     "text": (str, object),
 }
-_NUMBERS = {"number", "number with a decimal comma", "text"}
 
 
 def as_text(value: Any) -> str | None:
@@ -93,58 +74,71 @@ def as_text(value: Any) -> str | None:
     return value if value is None or type(value) is str else str(value).lower() if type(value) is bool else str(value)
 
 
+def as_key(value: Any) -> str | None:
+    """An id as text to match by. A frame with gaps writes its integers as 1.0."""
+    text = as_text(value)
+    return text[:-2] if text and text.endswith(".0") and _INTEGER.fullmatch(text[:-2]) else text
+
+
 class Survey:
-    """The spellings that fit the values of one column so far."""
+    """What the values of one column have shown so far."""
 
     def __init__(self) -> None:
         self.fits, self.filled = set(SPELLINGS), 0
-        self.example: str | None = None  # a value whose meaning depends on the spelling
+        self.numbers, self.fractions = 0, False
+        self.stray: str | None = None  # the first value that is not a plain number
+        self.marked: str | None = None  # the first value with a comma or a slash
 
     def add(self, column: np.ndarray) -> None:
         values = column.tolist()
-        distinct = set(values)
-        self.filled += len(values) - (values.count(None) if None in distinct else 0)
-        distinct.discard(None)
-        kinds = {str} if set(map(type, distinct)) == {str} else set(map(type, values))  # a set merges 1, 1.0 and True
-        if float in kinds:
-            self.fits &= {"number", "text"}
-        if int in kinds:
-            largest = max(abs(value) for value in distinct if isinstance(value, int | float))
-            self.fits &= {"integer", *_NUMBERS} if largest < 1e18 or float in kinds else {"text"}
-        if bool in kinds:
-            self.fits &= {"boolean", "text"}
-        texts = [value for value in distinct if type(value) is str]
+        counts = Counter(values)
+        self.filled += len(values) - counts.pop(None, 0)
+        texts = [value for value in counts if type(value) is str]
+        if len(texts) < len(counts):
+            self._add_typed(values, counts)
+        for text in texts:
+            if plain := _PLAIN_NUMBER.fullmatch(text):
+                self.numbers, self.fractions = self.numbers + counts[text], self.fractions or bool(plain[1])
+            elif self.stray is None:
+                self.stray = text
+        self.marked = self.marked or next((text for text in texts if "," in text or "/" in text), None)
         for spelling in self.fits - {"text"}:
             try:
                 for text in texts:
                     SPELLINGS[spelling][0](text)
             except (ValueError, KeyError, OverflowError):
                 self.fits.discard(spelling)
-        if len(self.fits) > 2:
-            self.example = self.example or min((text for text in texts if "," in text or "/" in text), default=None)
 
-    def choose(self, name: str, reader: Reader, wanted: str | None) -> str:
-        if wanted in self.fits:
-            return wanted
-        unwanted = {
-            ".": "number with a decimal comma",
-            ",": "number",
-            True: "date, month first",
-            False: "date, day first",
-        }
-        fits = self.fits - {unwanted.get(reader.decimal or ""), unwanted.get(reader.day_first)}  # type: ignore[arg-type]
+    def _add_typed(self, values: list[Any], counts: Counter[Any]) -> None:
+        kinds = Counter(map(type, values))  # not of `counts`, which merges 1, 1.0 and True
+        self.numbers, self.fractions = self.numbers + kinds[int] + kinds[float], self.fractions or float in kinds
+        if float in kinds:
+            self.fits &= {POINT, COMMA, "text"}
+        if int in kinds:
+            huge = any(type(value) is int and abs(value) >= 10**18 for value in counts)
+            self.fits &= {"text"} if huge else {"integer", POINT, COMMA, "text"}
+        if bool in kinds:
+            self.fits &= {"boolean", "text"}
+
+    def choose(self, name: str, excluded: set[str], is_used: bool) -> str:
+        fits = self.fits - excluded
         best = next(spelling for spelling in SPELLINGS if spelling in fits) if self.filled else "text"
-        if best == "number" and "number with a decimal comma" in fits and "," in (self.example or ""):
+        if best == POINT and COMMA in fits and self.marked:
             raise FormatError(
-                f"column {name!r} holds numbers such as {self.example}, whose comma may mark decimals or thousands. "
+                f"column {name!r} holds numbers such as {self.marked}, whose comma may mark decimals or thousands. "
                 'Pass decimal="," or decimal=".".'
             )
-        if best == "date, day first" and "date, month first" in fits:
+        if best == DAY_FIRST and MONTH_FIRST in fits and is_used:
             raise FormatError(
-                f"column {name!r} holds dates{f' such as {self.example}' if self.example else ''} that may start "
-                "with the day or the month. Pass day_first=True or day_first=False."
+                f"column {name!r} holds dates such as {self.marked or self.stray} that may start with the day or the "
+                "month. Pass day_first=True or day_first=False."
             )
-        return best
+        if best == "text" and is_used and self.stray and self.fractions and self.numbers * 3 >= self.filled * 2:
+            raise FormatError(
+                f"column {name!r} holds numbers, but also {self.stray[:60]!r}. Correct or empty that value, or pass "
+                f'types={{"{name}": "text"}}.'
+            )
+        return "text" if best == DAY_FIRST and MONTH_FIRST in fits else best
 
 
 def convert(column: np.ndarray, spelling: str, gaps: bool = False) -> np.ndarray:
@@ -166,6 +160,8 @@ class Schema:
     def __init__(self, reader: Reader) -> None:
         self.reader, self.rows = reader, dict.fromkeys(OWNERS, 0)
         self.surveys: dict[tuple[str, str], Survey] = {}
+        if reader.decimal not in (None, ".", ",") or reader.day_first not in (None, True, False):
+            raise DataError('decimal must be "." or ",", and day_first True or False.')
         if unknown := set((reader.types or {}).values()) - set(SPELLINGS):
             raise DataError(f"there is no column type {min(unknown)!r}. Choose from: {'; '.join(SPELLINGS)}.")
 
@@ -178,9 +174,24 @@ class Schema:
                     self.surveys.setdefault((owner, name), Survey()).add(column)
 
     def _spellings(self) -> Iterator[tuple[str, str, str]]:
-        wanted = self.reader.types or {}
+        reader, wanted = self.reader, self.reader.types or {}
+        stated = {(".", COMMA), (",", POINT), (True, MONTH_FIRST), (False, DAY_FIRST)}
+        excluded = {spelling for option, spelling in stated if option in (reader.decimal, reader.day_first)}
         for (owner, name), survey in self.surveys.items():
-            yield owner, name, survey.choose(name, self.reader, wanted.get(f"{owner}.{name}", wanted.get(name)))
+            spelling = wanted.get(name, wanted.get(f"{owner}.{name}"))
+            if spelling not in survey.fits:
+                is_used = name in reader.targets or reader.is_input(owner, name)
+                spelling = survey.choose(name, excluded or self._contradicted(survey), is_used)
+            yield owner, name, spelling
+
+    def _contradicted(self, survey: Survey) -> set[str]:
+        """Where a column could be read in two ways, the one that the other columns speak against."""
+        against = set()
+        for pair in {POINT, COMMA}, {DAY_FIRST, MONTH_FIRST}:
+            if pair <= survey.fits and "integer" not in survey.fits:
+                ruled_out = {min(rest) for other in self.surveys.values() if len(rest := pair - other.fits) == 1}
+                against |= ruled_out if len(ruled_out) == 1 else set()
+        return against
 
     @property
     def types(self) -> dict[str, str]:

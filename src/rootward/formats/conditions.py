@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from rootward.formats.fields import days
+from rootward.formats.dates import days
 
 _NAME = r'(?:"(?:[^"]|"")*+"|[^\W\d][\w$]*+)'
 _TOKEN = re.compile(
@@ -42,7 +42,11 @@ def parts(condition: str) -> Parts:
         elif kind in ("string", "number"):
             constants.append("_".join(token[kind].split()) or "''")
             if number is None:
-                number = float(token[kind]) if kind == "number" or _NUMBER.fullmatch(token[kind]) else days(token[kind])
+                number = (
+                    float(token[kind])
+                    if kind == "number" or _NUMBER.fullmatch(token[kind])
+                    else min(days(token[kind]), default=None)
+                )
         elif kind == "parameter":
             constants.append("$" if token[kind][0] == "$" else token[kind].replace(" ", "_"))
         elif kind:

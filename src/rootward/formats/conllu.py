@@ -39,7 +39,7 @@ class Conllu(Reader):
         words, counts, comments = list[str](), [], []
         for text in contents:
             lines = text.strip("\n").split("\n")
-            own = [line for line in lines if not _NOT_A_WORD.match(line)]
+            own = [line.rstrip(" ") for line in lines if not _NOT_A_WORD.match(line)]
             if not own:
                 raise Malformed("this sentence has no words.")
             pairs = (line[1:].partition("=") for line in lines if line[:1] == "#" and line[2:5] != "new")
@@ -64,7 +64,7 @@ class Conllu(Reader):
             word = int(wrong.argmax())
             raise fault(
                 word,
-                f"word {numbers[word]} should be here. Number the words from 1, and put a blank line between sentences.",
+                f"word {numbers[word]} should be here. Count words from 1, and put a blank line between sentences.",
             )
         if (wrong := (heads < 0) | (heads > sizes.repeat(sizes))).any():
             word = int(wrong.argmax())

@@ -83,7 +83,7 @@ def decode(content: Any, reader: Reader) -> Any:
 
 def documents(file: File, unpack: bool = True) -> Iterator[Record]:
     """One record a line, or a document after another; with `unpack`, the objects of an outermost array."""
-    if file.suffix in (".jsonl", ".ndjson") or _is_one_a_line(file):
+    if _is_one_a_line(file):
         yield from (Record(number, line) for number, line in file.lines() if line and not line.isspace())
         return
     with file.open_text() as stream:
@@ -102,6 +102,8 @@ def _is_one_a_line(file: File) -> bool:
     with file.open_text() as stream:
         start = stream.read(BLOCK)
     first = start.lstrip().partition("\n")[0].rstrip()
+    if file.suffix in (".jsonl", ".ndjson"):
+        return first not in ("[", "{")
     return bool(_ONE_A_LINE.match(start)) and not first.endswith(("[", "{", ","))
 
 

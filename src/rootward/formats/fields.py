@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from rootward.formats.column_types import as_text, iso_date
+from rootward.formats.column_types import as_text
+from rootward.formats.dates import days
 from rootward.formats.reader import Malformed, Reader, columns_of, forest, objects
 from rootward.structures import Structures
 
 HINTS = {"scale_by": {"number": "path"}}
 _LONGEST_PATH = 256  # a longer one keeps its end, or deep documents would need quadratic memory
-_EPOCH = datetime(1970, 1, 1)
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]+)?")  # not 007, nor a long id
 
 
 def extend(path: str, key: str) -> str:
@@ -25,14 +25,16 @@ def extend_by_item(path: str) -> str:
     return f"{path}[]"[-_LONGEST_PATH:]
 
 
-def days(text: str) -> float | None:
-    """The days since 1970 of an ISO date."""
-    if 10 <= len(text) <= 35 and text[4] == "-":
-        try:
-            return (iso_date(text) - _EPOCH).total_seconds() / 86400
-        except (ValueError, OverflowError):
-            pass
-    return None
+def number_in(text: str, reader: Reader, strict: bool = True) -> tuple[str, float] | None:
+    """The kind and value of a text that spells a number or a date, which is counted in days since 1970."""
+    if len(text) > 35:
+        return None
+    if _NUMBER.fullmatch(text):
+        return "number", float(text)
+    readings = days(text, reader.day_first)
+    if len(readings) > 1 and strict:
+        raise Malformed(f"the date {text} may start with the day or the month. Pass day_first=True or day_first=False.")
+    return ("date", readings.pop()) if len(readings) == 1 else None
 
 
 def scalar(path: str, value: Any) -> Any:

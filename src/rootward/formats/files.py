@@ -164,7 +164,7 @@ def find(source: Any, settings: Reader) -> list[File]:
 
 def _at(path: Path, settings: Reader) -> list[File]:
     def on_disk(path: Path, named: bool) -> File:
-        return File(str(path), path.stat().st_size, partial(open, path, "rb"), settings, named)
+        return File(str(path), path.stat().st_size, lambda: path.open("rb"), settings, named)
 
     if path.is_dir():
         inside = [found for found in path.rglob("*") if _is_visible(found.relative_to(path)) and found.is_file()]
@@ -182,7 +182,7 @@ def _at(path: Path, settings: Reader) -> list[File]:
     elif path.is_file():
         return [on_disk(path, True)]
     else:  # a pipe can be read only once
-        piped = File(str(path), settings.max_record_size, partial(open, path, "rb"), settings).bytes()
+        piped = File(str(path), settings.max_record_size, lambda: path.open("rb"), settings).bytes()
         return [File(str(path), len(piped), partial(io.BytesIO, piped), settings)]
     return sorted(files, key=lambda file: natural(file.name))
 

@@ -63,13 +63,14 @@ class Json(Reader):
         stack: list[tuple[Any, int, str | None, str, int]] = [(root, -1, None, "", 0)]
         while stack:
             value, parent, key, path, depth = stack.pop()
-            number = text = None
+            number: Any = None
+            text = None
             if path in wanted:
                 found.take(path, value)
                 continue
             if isinstance(value, str):
-                number = fields.days(value)
-                kind, text = ("string", value) if number is None else ("date", None)
+                kind, number = fields.number_in(value, self) or ("string", None)
+                text = value if number is None else None
             elif isinstance(value, bool):
                 kind, number, text = "boolean", value, "true" if value else "false"
             elif isinstance(value, dict):  # sorted, so that the order of keys means nothing
@@ -92,7 +93,7 @@ class Json(Reader):
 
     def _by_children(self, roots: list[Any], key: str) -> Structures:
         parents: list[int] = []
-        rows, tops = [], []
+        rows, tops = list[dict[str, Any]](), []
         for root in roots:
             first, stack = len(rows), [(root[0] if isinstance(root, list) and len(root) == 1 else root, -1, 0)]
             while stack:

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from rootward.errors import DataError, FormatError
-from rootward.formats.column_types import as_text
+from rootward.formats.column_types import as_key
 from rootward.formats.files import COMPRESSIONS, find
 from rootward.formats.reader import Malformed, Reader, columns_of
 from rootward.formats.tables import Table, cell_of, simplified
@@ -34,7 +34,7 @@ class Labels:
         self.matched: dict[str, str] = {}
         for where, cells in rows:
             row = {name: cells[place] for place, name in self.names.items()}
-            if cells[key] is None or self.rows.setdefault(_plain(as_text(cells[key]) or ""), row) != row:
+            if cells[key] is None or self.rows.setdefault(_plain(cells[key]), row) != row:
                 raise DataError(f"{self.origin}, {where}: the id {cells[key]!r} is empty, or has other labels above.")
 
     def join(self, batch: Structures) -> None:
@@ -89,8 +89,8 @@ def _rows(source: Any, settings: Reader) -> tuple[list[str], list[tuple[str, lis
     return names, [(f"row {number}", cells) for number, cells in enumerate(plain)]
 
 
-def _plain(key: str) -> str:
-    return key.replace("\\", "/").removeprefix("./")
+def _plain(key: Any) -> str:
+    return (as_key(key) or "").replace("\\", "/").removeprefix("./")
 
 
 def _spellings(id: str, file: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from rootward.errors import FormatError
-from rootward.formats.column_types import as_text
+from rootward.formats.column_types import as_key
 from rootward.formats.files import File, natural
 from rootward.formats.reader import Malformed, Reader, Record, objects
 from rootward.formats.registry import END_NAMES, PARENT_NAMES, format_of
@@ -32,11 +32,7 @@ class _Rows(NamedTuple):
         return [row[place] for row in self.cells]
 
     def keys(self, place: int) -> list[str | None]:
-        """Ids as text. A frame with gaps writes its integers as 1.0."""
-        texts = map(as_text, self.column(place))
-        return [
-            text[:-2] if text and text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text for text in texts
-        ]
+        return list(map(as_key, self.column(place)))
 
     def pick(self, rows: Any) -> _Rows:
         return _Rows([self.lines[row] for row in rows], [self.cells[row] for row in rows], self.names)
@@ -169,7 +165,7 @@ class Edges(_Linked):
             [table.find(None, [simplified(name)]) for name in pair]
             for pair in ([self.ends] if self.ends else END_NAMES)
         )
-        return next((pair for pair in places if len(pair) == 2 and None not in pair), None)  # type: ignore[arg-type]
+        return next((pair for pair in places if len(pair) == 2 and None not in pair), None)  # type: ignore[return-value]
 
     def _beside(self, file: File, matrix: bool) -> File | None:
         found = [

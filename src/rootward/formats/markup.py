@@ -16,7 +16,6 @@ from rootward.formats.files import BLOCK, File
 from rootward.formats.reader import Malformed, Reader, Record, optional
 from rootward.structures import Structures
 
-_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _REFERENCE = re.compile(r"&([^\s&;#]+);")
 
 
@@ -124,7 +123,7 @@ class Xml(Reader):
             if len(roots) != 1:
                 raise Malformed(f"there are {len(roots)} records here. Give one at a time.")
             first = len(found.rows)
-            _walk(roots[0], found)
+            _walk(roots[0], found, self)
             if found.above_wanted:
                 found.drop_emptied(first)
         return found.structures()
@@ -155,12 +154,12 @@ class Html(Xml):
         yield from collector.finished
 
 
-def _walk(root: Element, found: fields.Fields) -> None:
+def _walk(root: Element, found: fields.Fields, reader: Xml) -> None:
     found.taken.append({})
     stack: list[tuple[Any, int, str, str | None, str]] = [(root, -1, "element", root.tag, "")]
     while stack:
         value, parent, kind, key, path = stack.pop()
-        below = []
+        below: list[tuple[str, Any, Any]] = []
         if type(value) is Element:
             parts = (part if type(part) is Element else " ".join("".join(part).split()) for part in value.parts)
             below = [
@@ -179,7 +178,8 @@ def _walk(root: Element, found: fields.Fields) -> None:
                 raise Malformed(f"{name!r} is a nested element, not a value. Name a field inside it.")
             found.take(name, value)
             continue
-        number = None if not value else float(value) if _NUMBER.fullmatch(value) else fields.days(value)
+        # A page's text is prose, in which a date that is ambiguous can stay text.
+        _, number = (value and fields.number_in(value, reader, strict=not isinstance(reader, Html))) or (None, None)
         own = len(found.rows)
         found.rows.append((parent, kind, key, path, number, value if number is None else None))
         stack += [(item, own, kind, key, fields.extend(path, key) if key else path) for kind, key, item in below[::-1]]

@@ -69,7 +69,7 @@ class Plans(Reader):
         return self._build(contents, self.measurements is not False)
 
     def _build(self, contents: list[Any], measurements: bool) -> Structures:
-        tops, operators, counts, ends = [], list[dict[str, Any]](), [], []
+        tops, operators, counts, ends = [], list[dict[str, Any]](), list[int](), list[int]()
         for content in contents:
             tops.append(top := _top(decode(content, self)))
             first, stack = len(operators), [(top["Plan"], -1, 0)]

@@ -120,6 +120,8 @@ def select(files: list[File], format: str | None, options: dict[str, Any]) -> tu
     if format == "table" or (format not in LINKED and "structure" not in options and is_table(chosen[0])):
         first = next((file for file in chosen if "edges" in file.path.stem.lower()), chosen[0])
         format, options = _layout(Table(first), format, options)
+    elif format == "json" and all(f'"{key}"' in chosen[0].head() for key in ("children", "extra_info")):
+        options = {"children": "children"} | options  # DuckDB's plans, whose measurements would otherwise be inputs
     return format, files if format == "edges" else chosen, options
 
 
@@ -174,14 +176,22 @@ def _layout(table: Table, format: str, options: dict[str, Any]) -> tuple[str, di
             "cells); or for a row per node, id= and parent=; or for a row per edge, ends= (two columns)."
         )
     (place,) = fitting
+    if _format_of_cell(table.names[place]) == found[place] != "terms":
+        raise FormatError(
+            f"{table.file.name}, line {table.header_line}: this is data. Put a row of column names above it."
+        )
     return (found[place] or format) if format == "table" else format, options | {"structure": table.names[place]}
+
+
+def _format_of_cell(cell: str) -> str | None:
+    return "smiles" if _SMILES.fullmatch(cell) else format_of_text(cell)
 
 
 def _format_of_column(table: Table, place: int) -> str | None:
     if "smiles" in table.names[place].lower():
         return "smiles"
     cells = [str(row[place]) for row in table.sample if place < len(row) and row[place] is not None]
-    votes = Counter("smiles" if _SMILES.fullmatch(cell) else format_of_text(cell) for cell in cells)
+    votes = Counter(map(_format_of_cell, cells))
     for kind, count in votes.most_common():
         plausible = kind in _IN_CELLS or (kind == "smiles" and max(map(len, cells)) > 2)
         if plausible and (count + votes[None] * (kind == "terms")) * 2 > len(cells) and count * 4 > len(cells):

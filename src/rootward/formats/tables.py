@@ -21,13 +21,27 @@ from rootward.formats.reader import Malformed, Reader, Record, optional
 Rows = Iterator[tuple[int, list[Any]]]  # the line, and the cells
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"}
+_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"}
+_VALUE = re.compile(r"^[-+]?[0-9.]+$|^[({\[]")  # a cell that is no column's name
 _SAMPLE = 30  # rows in which the separator and the header are looked for
 
 
 def simplified(name: str) -> str:
     """A header without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+def _header_place(rows: list[list[Any]]) -> int:
+    """The first row of words that is as full as rows usually are: titles and notes above it fill fewer cells."""
+    filled = [[cell for cell in cells if cell is not None] for cells in rows]
+    counts = Counter(map(len, filled[1:] or filled))
+    usual = max(counts, key=lambda count: (counts[count], count))
+    wide = [place for place, cells in enumerate(filled) if len(cells) > 1] or [0]
+    for place in wide:
+        if len(filled[place]) + (rows[place][0] is None) >= usual:  # a frame's index has no name
+            is_data = any(_VALUE.search(str(cell)) for cell in filled[place]) and place > wide[0]
+            return place - 1 if is_data and len(filled[place - 1]) >= usual - 1 else place
+    return wide[0]
 
 
 class Table:
@@ -39,12 +53,7 @@ class Table:
             top = list(islice(rows, _SAMPLE))
         if not top:
             raise FormatError(f"{file.name} is empty. A table needs a header and a row.")
-        # Titles and notes above the header fill fewer cells than the rows do.
-        counts = Counter(sum(cell is not None for cell in cells) for _, cells in top[1:] or top)
-        usual = max(counts, key=lambda count: (counts[count], count))
-        filled = [[cell for cell in cells if cell is not None] for _, cells in top]
-        needed = max(usual - 1, min(2, max(map(len, filled))))  # a frame's index has no name
-        place = next(place for place, cells in enumerate(filled) if len(cells) >= needed)
+        place = _header_place([cells for _, cells in top])
         self.header_line, header = top[place]
         self.sample = [cells for _, cells in top[place + 1 :]]
         self.names = self._names(header)
@@ -98,7 +107,7 @@ class Table:
             elif any(place < len(cells) and cells[place] is not None for place in unnamed):
                 yield (
                     line,
-                    Malformed(f"a value here is in a column with no name. Name it on line {self.header_line}."),
+                    Malformed(f"a value is in a column with no name. Name it on line {self.header_line}."),
                 )
             else:
                 yield line, cells if len(cells) == width else (cells + [None] * width)[:width]
@@ -145,7 +154,7 @@ class Table:
             if not widths:
                 return 0, False
             header = next(cells for cells in rows if len(cells) == widths[0][0])
-            named = not any(re.search(r"^[-+]?[0-9.]+$|^[({\[]", cell) for cell in header)
+            named = not any(_VALUE.search(cell) for cell in header)
             return (widths[0][1] / len(rows) if named or widths[0][1] == len(rows) else 0), named
 
         scores = {separator: evidence(separator) for separator in "\t;|,"}
@@ -176,10 +185,12 @@ class Table:
             name = self.file.settings.sheet
             if name is not None and name not in book.sheet_names:
                 raise FormatError(f"{self.file.name} has no sheet {name!r}. Those there are: {book.sheet_names}.")
-            used = [each for each in ([name] if name else book.sheet_names) if book.get_sheet_by_name(each).height > 1]
+            sheets = {each: book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)}
+            used = [each for each, sheet in sheets.items() if sheet.height > 1]
+            used = [each for each in used if sheets[each].width > 1] or used  # one column is a page of notes
             if len(used) > 1:
                 raise FormatError(f"{self.file.name} has several sheets. Pass sheet=, one of: {used}.")
-            rows = book.get_sheet_by_name(used[0]).to_python(skip_empty_area=False) if used else []
+            rows = sheets[used[0]].to_python(skip_empty_area=False) if used else []
         except calamine.CalamineError as error:
             raise FormatError(f"{self.file.name} cannot be read as a spreadsheet: {error}") from None
         for line, row in enumerate(rows, 1):  # a spreadsheet keeps whole numbers as floats

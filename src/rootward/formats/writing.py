@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from rootward.errors import DataError, StructureError
 from rootward.formats.files import COMPRESSIONS
+from rootward.storage import replacing
 from rootward.structures import Structures
 
 _SUFFIXES = {
@@ -44,7 +45,7 @@ def write(
     "(a,'b c')root;\\\\n"
     """
     suffixes = [suffix.lower() for suffix in Path(path or "").suffixes]
-    opener = COMPRESSIONS[suffixes.pop()] if suffixes and suffixes[-1] in COMPRESSIONS else open
+    compression = suffixes.pop() if suffixes and suffixes[-1] in COMPRESSIONS else None
     format = format or next((name for name, ends in _SUFFIXES.items() if set(suffixes[-1:]) & set(ends.split())), None)
     writer = {"brackets": _brackets, "newick": _newick, "json": _json, "dot": _dot, "graphviz": _dot}.get(format or "")
     if writer is None:
@@ -53,15 +54,14 @@ def write(
     pieces = writer(structures, _texts(structures, label))
     if path is None:
         return "".join(pieces)
-    partial = Path(f"{path}.{os.getpid()}.partial")
     try:
-        with opener(partial, "wt", encoding="utf-8", newline="\n") as stream:
-            stream.writelines(pieces)
-        partial.replace(path)
+        with (
+            replacing(path, "wb") as file,
+            COMPRESSIONS[compression](file, "wb") if compression else nullcontext(file) as stream,
+        ):
+            stream.writelines(piece.encode("utf-8", "backslashreplace") for piece in pieces)
     except OSError as error:
         raise DataError(f"{path} cannot be written: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
     return None
 
 

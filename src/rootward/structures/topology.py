@@ -158,7 +158,7 @@ def from_ids(ids: list[Any], parents: list[Any], groups: list[Any] | None) -> tu
         if rows.setdefault(key, row) != row:
             raise LinkError(
                 row,
-                f"the id {key[1]!r} is used twice. If ids repeat from tree to tree, pass by=, the column that names the tree.",
+                f"the id {key[1]!r} is used twice. If ids repeat, pass by=, the column that names each tree.",
             )
     above = np.array([rows.get(key, -1) for key in zip(scopes, parents, strict=True)], np.int64)
     for row in np.flatnonzero(above < 0).tolist():
