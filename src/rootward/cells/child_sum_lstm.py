@@ -18,7 +18,7 @@ class ChildSumLSTM(Cell):
         c       = i * u + sum_k f_k * c_k
         h       = o * tanh(c)
 
-    Both sums are zero at a leaf. Swapping two children changes nothing; use `NaryLSTM` when their order carries meaning.
+    Both sums are zero at a leaf. Swapping two children changes nothing; use `NaryLSTM` when their order matters.
 
     Shapes
     ------
@@ -34,7 +34,10 @@ class ChildSumLSTM(Cell):
 
     def forward(self, node: Fields, children: Fields) -> dict[str, Tensor]:
         xi, xo, xu, xf = self.from_input(node.x).chunk(4)
-        i, o, u = self.from_sum(children.h.sum(0)).chunk(3)
+        i, o, u = self.from_sum(self.summary(node, children)).chunk(3)
         f = torch.sigmoid(xf + self.from_child(children.h))
         c = torch.sigmoid(xi + i) * torch.tanh(xu + u) + (f * children.c).sum(0)
         return {"h": torch.sigmoid(xo + o) * torch.tanh(c), "c": c}
+
+    def summary(self, node: Fields, children: Fields) -> Tensor:
+        return children.h.sum(0)

@@ -23,6 +23,7 @@ from rootward.training.settings import Settings
 from rootward.training.splits import Examples, hold_out
 from rootward.training.supervision import Supervision, infer
 from rootward.training.targets import Classes, Labels, Names, Target, find_labels, restore_target
+from rootward.training.word_vectors import WordVectors
 
 # What `fit` learns that is plain data, saved as it is.
 RECORDS = ("model_", "level_", "columns_", "reading_", "history_", "validation_", "baselines_", "counts_")
@@ -42,6 +43,10 @@ class Neural(Estimator):
         None leaves each to the model. docs/training.md has the table.
     use, ignore : column names
         The only columns to use as inputs; and columns to leave out.
+    vectors : str or path, optional
+        Pretrained word vectors: a GloVe or word2vec file, or a Hugging Face model's name or folder.
+    contextual : bool
+        Take that model's frozen outputs for each structure's words, in place of its input embeddings.
     validation_fraction : float
         The share held out for early stopping, where `fit` gets no `valid`.
     random_state : int or None
@@ -80,6 +85,8 @@ class Neural(Estimator):
     patience: int | None = None
     use: str | Sequence[str] | None = None
     ignore: str | Sequence[str] | None = None
+    vectors: Any = None
+    contextual: bool = False
     validation_fraction: float = 0.1
     random_state: int | None = 0
     device: str = "cpu"
@@ -148,7 +155,8 @@ class Neural(Estimator):
         entry = registry.resolve(model)
         given = {field.name: value for field in fields(Settings) if (value := getattr(self, field.name)) is not None}
         settings = Settings(**{**entry.defaults, **given})
-        encoder = Encoder(self.use, ignore, settings.min_count).learn(structures, selection)
+        vectors = WordVectors.choose(self.vectors, self.contextual, structures, selection.inputs["nodes"])
+        encoder = Encoder(self.use, ignore, settings.min_count, vectors).learn(structures, selection)
         batch = encoder.transform(structures)
         blueprint = Blueprint.of(batch, encoder, settings, labels.level == "nodes")
         network = _moved(Network(entry.build, blueprint, encoder, target, settings), self.device)
@@ -193,8 +201,10 @@ class Neural(Estimator):
         params = self.get_params() | {"device": "cpu", "model": self.model if isinstance(self.model, str) else None}
         if isinstance(params.get("class_weight"), dict):  # JSON would turn its keys into text
             params["class_weight"] = list(params["class_weight"].items())
+        vectors: Any = self.encoder_.vectors
         description = {
-            "params": params,
+            "params": params | {"vectors": self.vectors and str(self.vectors)},
+            "vectors": vectors and asdict(vectors),
             "records": {name: getattr(self, name) for name in RECORDS},
             "encoder": self.encoder_.state(),
             "target": self.target_.state(),
@@ -218,7 +228,9 @@ class Neural(Estimator):
             params["class_weight"] = dict(params["class_weight"])
         self = cls(**params | {"model": params["model"] or model})
         self.__dict__.update({name: records[name] for name in RECORDS})
-        self.encoder_, self.target_ = Encoder().restore(description["encoder"]), restore_target(description["target"])
+        vectors = description["vectors"] and WordVectors(**description["vectors"])
+        self.encoder_ = Encoder(vectors=vectors).restore(description["encoder"])
+        self.target_ = restore_target(description["target"])
         self.settings_, self.blueprint_ = Settings(**description["settings"]), Blueprint(**description["blueprint"])
         with torch.random.fork_rng(devices=[]):
             network = Network(

@@ -14,6 +14,7 @@ from rootward.training.columns import Recipe, TableEncoder, fit_recipes
 from rootward.training.features import Features
 from rootward.training.selection import LEVELS, Selection, as_names, select
 from rootward.training.targets import find_labels
+from rootward.training.vocabulary import LARGE
 
 # Gives each node's row in a float32 matrix of pretrained vectors, and that matrix.
 Vectors = Callable[[Structures], tuple[np.ndarray, np.ndarray]]
@@ -93,6 +94,13 @@ class Encoder:
     def kinds(self) -> int:
         """The number of values that `Batch.kind` can take."""
         return next((vocabulary.end for vocabulary in self._table("nodes").categories.values()), 1)
+
+    @property
+    def kind_names(self) -> list[str]:
+        """The name of each value of `Batch.kind`: "" for missing and unknown. Empty for a large vocabulary."""
+        entries = next(iter(self._table("nodes").categories.values()), {})
+        names = {row: entry for entry, row in entries.items() if entry is not None}
+        return [names.get(kind, "") for kind in range(self.kinds)] if self.kinds <= LARGE else []
 
     @property
     def inputs_(self) -> dict[str, str]:

@@ -29,6 +29,7 @@ class Blueprint(NamedTuple):
     hidden_size: int
     edge_size: int  # of the edges' inputs; 0 if they have none
     kinds: int  # `batch.kind` and `node.kind` are below this
+    kind_names: list[str]  # of each kind, "" where it has none; empty if the kinds are a large vocabulary
     arity: int  # the most children of any node
     inner_inputs: bool  # False if only leaves have inputs, as in parse trees
     per_node: bool  # whether the target is on nodes
@@ -45,6 +46,7 @@ class Blueprint(NamedTuple):
             hidden_size=settings.hidden_size,
             edge_size=settings.hidden_size if batch.edges else 0,
             kinds=encoder.kinds,
+            kind_names=encoder.kind_names,
             arity=int(structures.arity.max(initial=1)),
             inner_inputs=bool(any(varies) or (inner.bags and len(inner.bags.ids))),
             per_node=per_node,
