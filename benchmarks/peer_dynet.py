@@ -8,7 +8,6 @@ import importlib
 
 import dynet_config
 import numpy as np
-
 from workloads import main
 
 AUTOBATCH = {"agenda": 1, "depth": 2, "off": 0}

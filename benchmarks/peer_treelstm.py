@@ -7,7 +7,6 @@ python peer_treelstm.py --workload ast
 import torch
 import treelstm
 from torch.nn import functional
-
 from workloads import main
 
 

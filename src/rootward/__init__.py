@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rootward import cells, testing
+    from rootward import cells, models, testing
     from rootward.engine import Cell, Fields, States, amax, describe, fixed_point, fold, frozen, iterate, mean
     from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
     from rootward.estimators import Classifier, Embedder, Regressor, load
@@ -40,12 +40,13 @@ __all__ = [
     "iterate",
     "load",
     "mean",
+    "models",
     "read",
     "testing",
     "write",
 ]
 
-_MODULES = ("cells", "testing")
+_MODULES = ("cells", "models", "testing")
 _HOMES = {
     "engine": ("Cell", "Fields", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
     "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),

@@ -3,6 +3,7 @@
 import pytest
 
 import rootward as rw
+from tests.engine.guard_zones import guard_zones
 from tests.engine.language import CASES
 from tests.engine.random_cells import check_random_cell
 
@@ -15,7 +16,8 @@ def test_language(name, direction):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_cell(seed):
-    check_random_cell(seed)
+    with guard_zones(at_end=seed % 4 > 0):
+        check_random_cell(seed)
 
 
 @pytest.mark.parametrize("hidden_size", [1, 33, 150])

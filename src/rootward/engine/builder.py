@@ -18,12 +18,19 @@ from rootward.engine.operations import POINTWISE
 from rootward.engine.spaces import PARAMETER, Link, Space
 
 ROW_WISE = {*POINTWISE, "view", "concat", "fold_sum", "fold_max", "product", "lookup"}  # a row needs only its own
-_KEEP_INTEGERS = {"view", "concat", "gather", "pick", "join"}
+_KEEP_INTEGERS = {
+    *("view", "concat", "gather", "pick", "join"),
+    *("add", "subtract", "multiply", "negative", "abs", "maximum", "where", "less", "equal"),
+}
 _UNROLLED = 4  # sums of this few slices fuse with their neighbours
 
 
 def is_constant(value: Value, number: float | None = None) -> bool:
     return value.operation == "constant" and number in (None, value.attribute)
+
+
+def _is_integer(value: Value) -> bool:
+    return is_constant(value) and isinstance(value.attribute, int)
 
 
 def spans(pieces: Sequence[Value]) -> Iterator[tuple[int, Value]]:
@@ -56,7 +63,7 @@ class Builder:
             )
             keeps = operation in _KEEP_INTEGERS or (operation == "call" and not attribute.dtype.is_floating_point)
             value.discrete = operation == "index" or (
-                keeps and bool(operands) and all(operand.discrete or is_constant(operand) for operand in operands)
+                keeps and bool(operands) and all(operand.discrete or _is_integer(operand) for operand in operands)
             )
             self._made[key] = self.simplified(value) or value
         return self._made[key]
@@ -144,7 +151,8 @@ class Builder:
         operation, first, last = value.operation, arguments[0], arguments[-1]
         if all(map(is_constant, arguments)):
             numbers = [torch.tensor(argument.attribute, dtype=torch.float64) for argument in arguments]
-            return self.constant(float(POINTWISE[operation].eager(*numbers)), value.space, value.width)
+            number = float(POINTWISE[operation].eager(*numbers))
+            return self.constant(int(number) if value.discrete else number, value.space, value.width)
         if operation == "where" and is_constant(first):
             return arguments[1 if first.attribute else 2]
         # Multiplying by zero is left alone: it must keep a NaN.

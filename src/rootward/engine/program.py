@@ -132,6 +132,11 @@ class Program:
             located(entry.line, f"{found}, outside 0 to {entry.bound - 1}.", "Correct the input, or enlarge the table.")
         )
 
+    def computed_out_of_range(self) -> DataError:
+        picks = [x for x in self.values if x.operation == "lookup" or (x.operation == "product" and x.arguments[2:])]
+        lines = dict.fromkeys(x.line for x in picks if x.arguments[-1].operation not in ("index", "gather"))
+        return DataError("\n".join(located(line, "this index may be outside its table.") for line in lines or [""]))
+
     def evaluator(self, request: Request, tape: np.ndarray) -> Evaluator:
         return Evaluator(request, tape, self.dtype, self.device)
 

@@ -23,6 +23,7 @@ from rootward.engine.spaces import (
     SLOTS,
     SOURCES,
     TARGETS,
+    UNBOUNDED,
 )
 from rootward.structures.levels import group, heights, jit
 
@@ -218,7 +219,7 @@ def add_distinct(tape: np.ndarray, slot: int, origin: int, through: int, bound: 
     total = 0
     for item in range(count):
         value = values[places[item] if through else item]
-        if not 0 <= value < bound:
+        if not 0 <= value < bound and bound != UNBOUNDED:
             return places[item] if through else item
         place = _place(_mixed(0, value), shift)
         while table[place] >= 0 and found[table[place]] != value:

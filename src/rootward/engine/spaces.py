@@ -9,6 +9,8 @@ from typing import NamedTuple
 # Slot 0 holds the length of the tape in use, and then the most children that any node has.
 NUMBERS, GIVEN_EDGES, ROW_NODES, NODE_ROWS, ROOTS, LEVELS, COUNTS, POSITIONS, SLOTS = range(1, 10)
 LEAF_NODES, BRANCH_NODES, SOURCES, TARGETS, EDGE_ORIGINS, OUTPUT_ROWS, OUTPUT_NODES, FIRST_FREE = range(10, 34, 3)
+UNBOUNDED = 2**62  # as the bound of an integer: it may be anything
+SMALL = (COUNTS, POSITIONS, SLOTS)  # integers that a float holds exactly
 
 
 class Space(NamedTuple):

@@ -34,7 +34,10 @@ class Kernel(Protocol):
     def __call__(
         self, tape: np.ndarray, tensors: list[Tensor], seed: int, forward: Tensor | None, frozen: dict[Any, Any] | None
     ) -> Tensor:
-        """Run on the contiguous float32 `plan.tensors`. Returns the memory that a backward kernel gets as `forward`."""
+        """Run on the contiguous float32 `plan.tensors`. Returns the memory that a backward kernel gets as `forward`.
+
+        An index out of range that a kernel computed itself raises `IndexError` or, where that would stall, gives NaN.
+        """
 
 
 def _kernel_maker(program: Program) -> Callable[[Plan], Kernel] | None:
@@ -173,7 +176,10 @@ class _Forward(_Pass):
         frozen = store_for(request.cell) if compiled.can_freeze else None
         frozen = None if frozen is None else frozen.setdefault(self, {})
         tensors = [*arguments, *results]
-        return results, self.kernel(tape, [tensors[number] for number in self.used], seed, None, frozen)
+        try:
+            return results, self.kernel(tape, [tensors[number] for number in self.used], seed, None, frozen)
+        except IndexError:
+            raise compiled.program.computed_out_of_range() from None
 
 
 class _Backward(_Pass):

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from rootward.engine import spaces
 from rootward.engine.builder import ROW_WISE, Builder, is_constant, spans
 from rootward.engine.ir import Value, ordered
-from rootward.engine.spaces import Link
+from rootward.engine.operations import POINTWISE
+from rootward.engine.spaces import UNBOUNDED, Link
 
 _FEWER_ROWS = ("source", "target", "distinct")
 
@@ -28,6 +29,16 @@ class Distinct(NamedTuple):
 
 def _link(value: Value) -> Link | None:
     return value.attribute if value.operation == "gather" and value.attribute.name in _FEWER_ROWS else None
+
+
+def _is_distinct(value: Value) -> bool:
+    return (link.destination if (link := _link(value)) else value.space).name.startswith("distinct")
+
+
+def _sources(index: Value) -> list[Value]:
+    """The integers that `index` is a pointwise function of."""
+    leaves = {value for value in ordered([index]) if value.operation not in POINTWISE}
+    return [value for value in ordered([index], leaves) if value in leaves and not is_constant(value)]
 
 
 def _origin(value: Value) -> Any:
@@ -66,19 +77,17 @@ class Hoister(Builder):
         if self.distinct is None or not picks:
             return None
         index, kinds = value.arguments[-1], value.arguments[-2].attribute.kinds
-        if (
-            not index.discrete
-            or index.space.name.startswith("distinct")
-            or ((link := _link(index))
-            and link.name == "distinct")
-        ):
+        sources = _sources(index)
+        if not index.discrete or any(_is_distinct(source) for source in sources):
             return None
-        entry = self.distinct.get(index) or Distinct(
-            index, kinds, spaces.distinct(len(self.distinct), index.space), value.line
-        )
-        self.distinct[index] = entry._replace(bound=min(entry.bound, kinds))
-        values = self.make("index", (), entry.link.destination.slot, entry.link.destination, 1)
-        return self.remake(value, [*value.arguments[:-1], self.gather(values, entry.link)], value.space)
+        # A kernel computes a function of one integer itself, and checks the result.
+        source, bound = (index, kinds) if len(sources) != 1 or index in sources else (sources[0], UNBOUNDED)
+        link = spaces.distinct(len(self.distinct), source.space)
+        entry = self.distinct.get(source) or Distinct(source, bound, link, value.line)
+        self.distinct[source] = entry._replace(bound=min(entry.bound, bound))
+        values = self.gather(self.make("index", (), entry.link.destination.slot, entry.link.destination, 1), entry.link)
+        index = self.rebuild(index, {source: values}, {}, lambda _: None)
+        return self.remake(value, [*value.arguments[:-1], index], value.space)
 
     def _split(self, value: Value) -> Value | None:
         if value.operation != "product" or value.attribute.groups > 1:

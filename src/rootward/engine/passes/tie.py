@@ -91,7 +91,10 @@ def _alike(leaf: Value, branch: Value) -> bool:
         return False
     if leaf.operation == "gather":
         return leaf.arguments == branch.arguments
-    if leaf.operation not in (*ROW_WISE, "constant", "broadcast", "noise") or leaf.attribute != branch.attribute:
+    if (
+        leaf.operation not in (*ROW_WISE, "constant", "broadcast", "noise", "call")
+        or leaf.attribute != branch.attribute
+    ):
         return False
     pairs = zip(leaf.arguments, branch.arguments, strict=True)
     return all(a is b or (a in leaf.operands and b in branch.operands and a.width == b.width) for a, b in pairs)

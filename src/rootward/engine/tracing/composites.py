@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from math import inf, nan, pi, sqrt
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -233,6 +234,7 @@ _NAMED: dict[str, Callable[..., Any]] = {
     "cross_entropy": _cross_entropy,
     "getitem": _getitem,
     "stack": _stack,
+    "broadcast_tensors": lambda *tensors: [x.expand(np.broadcast_shapes(*(y.shape for y in tensors))) for x in tensors],
     "add": lambda a, b, alpha=1: a + alpha * b,
     "sub": lambda a, b, alpha=1: a - alpha * b,
     "addcmul": lambda x, a, b, value=1: x + value * a * b,

@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from rootward.engine.tracing.tracer import Tracer
 
 Rule = Callable[..., Sequence[Value | None]]
-EXACT = 2**24  # float32 holds every integer up to this
+EXACT = 2**23  # float32 holds every integer up to twice this
 _MOST_PIECES = 64  # of one concatenation; more would compile slowly
 
 
 def _pointwise(operation: str, reverse: bool = False) -> Rule:
     def rule(tracer: Tracer, _: Any, result: Tensor, *operands: Any) -> list[Value]:
-        if len(operands) != POINTWISE[operation].arity or any(type(x) is int and abs(x) >= EXACT for x in operands):
+        if len(operands) != POINTWISE[operation].arity:
             raise NoRule
         values = [tracer.recording.rows(operand, result.shape) for operand in operands]
         for place, operand in enumerate(operands):
@@ -201,7 +201,19 @@ _POINTWISE_RULES: dict[str, Rule] = {
     "pow": _power,
     "where": _where,
 }
-ELEMENTWISE = {*_POINTWISE_RULES, "clamp", "clip", "clamp_min", "clamp_max", "minimum", "ne", "remainder", "mod"}
+ELEMENTWISE = {
+    *_POINTWISE_RULES,
+    "clamp",
+    "clip",
+    "clamp_min",
+    "clamp_max",
+    "minimum",
+    "ne",
+    "le",
+    "ge",
+    "remainder",
+    "mod",
+}
 PRIMITIVES: dict[str, Rule] = {
     **_POINTWISE_RULES,
     **dict.fromkeys(_REARRANGE.split(), _rearrange),

@@ -41,8 +41,9 @@ def _version(tensor: Tensor) -> int:
 class Recording:
     """The state of tracing one method. `home` is the space of the node, and `count` is -1 where no edges are seen."""
 
-    def __init__(self, builder: Builder, home: Space, count: int, weights: dict[int, Weight]) -> None:
-        self.builder, self.home, self.count, self.weights = builder, home, count, weights
+    def __init__(self, builder: Builder, home: Space, count: int, known: dict[Any, Any]) -> None:
+        self.builder, self.home, self.count = builder, home, count
+        self.known = known  # weights by id, and literals and calls by content, so that all methods share them
         self.target = spaces.target(home)
         self.literals: dict[Value, Tensor] = {}  # made in the cell from nothing, so they never change
         self.borrowed: set[int] = set()  # the storage of weights and inputs
@@ -61,13 +62,15 @@ class Recording:
     def bind_literal(self, tensor: Tensor) -> None:
         """Its value holds a copy, since the cell may go on to change the tensor in place."""
         copy = tensor.detach().clone()
-        value = self.builder.make("weight", (), Weight("literal", copy), PARAMETER, tensor.numel())
+        key = copy.dtype, copy.device, copy.shape, copy.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+        weight = self.known.setdefault(key, Weight("literal", copy))
+        value = self.builder.make("weight", (), weight, PARAMETER, tensor.numel())
         self.literals[value] = copy
         self.bind(tensor, value)
 
     def value(self, tensor: Tensor) -> Value:
         if id(tensor) not in self._bound:
-            weight = self.weights.setdefault(id(tensor), Weight("tensor", tensor))
+            weight = self.known.setdefault(id(tensor), Weight("tensor", tensor))
             self.borrowed.add(tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0)
             self.bind(tensor, self.builder.make("weight", (), weight, PARAMETER, tensor.numel()))
         _, value, version = self._bound[id(tensor)]

@@ -95,11 +95,8 @@ class Tracer(TorchFunctionMode):
             recording.value(tensor) not in recording.literals for tensor in tensors
         ):
             return self._decided(name, tensors[0])
-        if (
-            (name in ("setitem", "register_hook", "backward", "__set__", "set")
-            and tensors)
-            or ("out" in kwargs
-            and kwargs["out"] is not None)
+        if (name in ("setitem", "register_hook", "backward", "__set__", "set") and tensors) or (
+            "out" in kwargs and kwargs["out"] is not None
         ):
             recording.refuse("this writes into a tensor or hooks it.", "Build the result with torch.cat or torch.where")
         if (name == "batch_norm" and kwargs.get("training", True)) or kwargs.get("max_norm") is not None:
@@ -192,16 +189,8 @@ class Tracer(TorchFunctionMode):
 
     def _translate(self, function: Any, name: str, args: Any, kwargs: Any, result: Any) -> bool:
         recording, outputs = self.recording, tensors_in(result)
-        # Kernels count in floats, which would round large integers.
-        if (
-            (name in ELEMENTWISE
-            and outputs[0].dtype in (torch.int64, torch.int32))
-            or (name in ("eq", "ne")
-            and len(tensors_in(args)) > 1)
-        ):
-            operands = [recording.value(tensor) for tensor in tensors_in((args, kwargs))]
-            if all(operand.discrete or operand.space == PARAMETER for operand in operands):
-                return False
+        if name in ELEMENTWISE and not outputs[0].is_floating_point() and self._needs_integers(args, kwargs):
+            return False
         for table in PRIMITIVES, COMPOSITES:
             try:
                 if name not in table:
@@ -219,6 +208,17 @@ class Tracer(TorchFunctionMode):
                     recording.bind(output, value)
             return True
         return False
+
+    def _needs_integers(self, args: Any, kwargs: Any) -> bool:
+        """Kernels count in floats. That shows only where two large integers meet, as ids or times may."""
+        operands = [self.recording.value(tensor) for tensor in tensors_in((args, kwargs))]
+        if not all(x.discrete or x.uniform or x.space == PARAMETER for x in operands):
+            return False
+        large = [x for x in ordered(operands) if x.operation in ("input", "index") and x.attribute not in spaces.SMALL]
+        is_large = [any(each in large for each in ordered([x])) for x in operands]
+        numbers = [x for x in (*args, *kwargs.values()) if isinstance(x, int) and abs(x) >= 2**16]
+        held = [x for x in operands if x.space == PARAMETER and x not in self.recording.literals]
+        return any(is_large) and sum(is_large) + len(numbers) + len(held) > 1
 
     def _keep_whole(
         self, function: Any, name: str, args: Any, kwargs: Any, result: Any, random: bool, has_rows: bool
@@ -248,6 +248,8 @@ class Tracer(TorchFunctionMode):
         }
         if has_rows:
             self._check_replay(invocation, tensors, outputs, space == EDGE)
+        if not random:
+            invocation = recording.known.setdefault((function, repr(template)), invocation)
         for number, output in enumerate(outputs):
             width = prod(recording.row_shape(output.shape))
             recording.bind(

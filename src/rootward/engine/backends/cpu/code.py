@@ -124,6 +124,10 @@ class Pointer:
     def address(self) -> Term:
         return Term(self.code, self.code.builder.ptrtoint(self.raw, INT))
 
+    def prefetch(self) -> None:
+        """Into the second-level cache. Any address is safe."""
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), self.raw, WORD(0), WORD(2), WORD(1))
+
     def load(self, lanes: int, count: Any = None, stride: int = 1) -> Term:
         """A vector of floats `stride` apart. Only `count` are read; the other lanes are zero or repeat."""
         code, kind = self.code, ir.VectorType(FLOAT, lanes)

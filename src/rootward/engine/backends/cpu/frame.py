@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rootward.engine import spaces
-from rootward.engine.backends.cpu.code import INT, Code, Pointer, Term
-from rootward.engine.backends.cpu.library import SHARE, SHARES, START, STEP, STOP, padded
+from rootward.engine.backends.cpu.code import INT, Code, Pointer, Term, Variable
+from rootward.engine.backends.cpu.library import BACKWARDS, SHARE, SHARES, START, STEP, STOP, padded
 from rootward.engine.backends.cpu.machine import Target
 from rootward.engine.passes.storage import Buffer, Place, Storage
 from rootward.engine.spaces import BRANCH, ROW, Space
@@ -28,14 +28,15 @@ class Frame:
         self.code, self.target, self.storage, self.blocks = Code(module, name, 3), target, storage, blocks
         table, task, scratch = self.code.arguments
         self.table, self.scratch = table.pointer(INT, True), scratch.pointer()
-        self.start, self.stop, self.step, self.share, self.shares = (
-            task.pointer(INT)[field] for field in (START, STOP, STEP, SHARE, SHARES)
+        self.start, self.stop, self.step, self.share, self.shares, self.backwards = (
+            task.pointer(INT)[field] for field in (START, STOP, STEP, SHARE, SHARES, BACKWARDS)
         )
         self.tape, self.seed, self.packs = (
             self.table[TAPE].pointer(INT, True),
             self.table[SEED],
             self.table[PACKS].pointer(),
         )
+        self.invalid = Variable(self.code.integer(0))  # the function's result: it met an index out of range
         self._entry = self.code.builder.block
         self.code.builder.branch(body := self.code.builder.append_basic_block())
         self.code.builder.position_at_end(body)

@@ -9,22 +9,26 @@ Products find their rows through an int64 record, whose fields are those of `Ope
 from __future__ import annotations
 
 from functools import cache
-from math import nan
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 from rootward.engine.backends.cpu.code import FLOAT, INT, WORD, Code, Pointer, Term, Variable
-from rootward.engine.backends.cpu.machine import Target, load
+from rootward.engine.backends.cpu.machine import Loaded, Target
 
 # A job, in int64s. The two counters have cache lines to themselves.
-NEXT, DONE, THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, JOB_SIZE = 8, 24, *range(40, 49)
+NEXT, DONE, THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, INVALID, JOB_SIZE = (
+    8,
+    24,
+    *range(40, 50),
+)
 # A task. It may start when `NEEDS` claims are done. `SHARES` threads split the one step `STEP`, or it is -1 for all.
-FUNCTION, START, STOP, STEP, SHARE, SHARES, NEEDS, TASK_SIZE = range(8)
+FUNCTION, START, STOP, STEP, SHARE, SHARES, BACKWARDS, NEEDS, TAKEN, TASK_SIZE = range(10)
 
 _LIST = 192  # rows multiplied by one panel before the next
 _CHUNK = 96  # rows summed in registers by an outer product
 _BAND = 192  # rows of a gradient that share one packed chunk
+_LINE = 16  # floats in a cache line
 _SPINS = 256  # before a waiting thread offers its core
 _FLUSH_DENORMALS = 0x8040  # vanishing gradients would otherwise be a hundred times slower on some processors
 
@@ -65,14 +69,18 @@ class _Writer:
             to.store(origin.load(self.panel, None if full else count))
 
     def _tile(self) -> Any:
-        """c[r][column : column + count] (+)= sum over k of a[r][k * step] * b[k], for lists of addresses a and c."""
-        code, lanes = Code(self.module, "tile", 9), self.lanes
-        a_list, step, c_list, column, b, depth, rows, count, adds = code.arguments
+        """c[r][column : column + count] (+)= sum over k of a[r][k * step] * b[k], for lists of addresses a and c.
+
+        On the way it prefetches `ahead[k * ahead_step]`, a line of what later tiles need.
+        """
+        code, lanes = Code(self.module, "tile", 11), self.lanes
+        a_list, step, c_list, column, b, depth, rows, count, adds, ahead, ahead_step = code.arguments
         for case in code.cases((rows - 1) * self.vectors + (count - 1) // lanes, self.rows * self.vectors):
             height, width = (number + 1 for number in divmod(case, self.vectors))
             a = [a_list.pointer(INT)[r].pointer() for r in range(height)]
             totals = [[Variable(code.floats(0, lanes)) for _ in range(width)] for _ in a]
             for k in code.loop(0, depth):
+                (ahead.pointer() + k * ahead_step).prefetch()
                 weights = [(b.pointer() + k * self.panel + j * lanes).load(lanes) for j in range(width)]
                 for row, sums in zip(a, totals, strict=True):
                     x = row[k * step].spread(lanes)
@@ -147,15 +155,18 @@ class _Writer:
         return code.finish()
 
     def _product(self) -> Any:
-        """b = a @ packed[kind], in one of `shares` ranges of panels. A row whose kind does not exist gets NaN."""
-        code = Code(self.module, "product", 5)
-        record, packed, kinds, share, shares = code.arguments
+        """b = a @ packed[kind], in one of `shares` ranges of panels. Returns whether a kind is out of range.
+
+        Levels take the panels `backwards` in turn, so that each starts with those still in the cache.
+        """
+        code = Code(self.module, "product", 6)
+        record, packed, kinds, share, shares, backwards = code.arguments
         given = _operands(record)
         panels, panel_size = (
             padded(given.b_width, self.panel) // self.panel,
             padded(given.a_width, self.lanes) * self.panel,
         )
-        first, last = Variable(code.integer(0)), Variable(code.integer(0))
+        first, last, invalid = (Variable(code.integer(0)) for _ in range(3))
         with code.when(given.kinds.test("!=", 0)):
             first.set(kinds)
             for row in code.loop(0, given.rows):
@@ -165,23 +176,26 @@ class _Writer:
                         first.set(first.get().at_most(found.cast("fptosi", INT)))
                         last.set(last.get().at_least(found.cast("fptosi", INT)))
                     else:
-                        for column in code.loop(0, given.groups * given.b_width):
-                            given.b.pointer()[row * given.b_stride + column] = nan
+                        invalid.set(1)
         low, high = Variable(code.integer(0)), Variable(panels)
         with code.when(shares.test(">", 1)):
             low.set(panels * share // shares)
             high.set(panels * (share + 1) // shares)
         for kind in code.loop(first.get(), last.get() + 1):
             for a_list, b_list, count in self._lists(code, record, kind, _LIST):
-                for panel in code.loop(low.get(), high.get()):
+                for turn in code.loop(0, high.get() - low.get()):
+                    panel = backwards.test("!=", 0).choose(high.get() - 1 - turn, low.get() + turn)
                     weights, column = packed.pointer() + (kind * panels + panel) * panel_size, panel * self.panel
+                    following = weights + backwards.test("!=", 0).choose(0 - panel_size, panel_size)
                     columns = (given.b_width - column).at_most(self.panel)
                     for row in code.loop(0, count, self.rows):
-                        rows = (count - row).at_most(self.rows)
+                        line = (count - 1 - row) // self.rows * _LINE  # the last tiles fetch the next panel
+                        ahead = line.test("<", self.panel).choose((following + line).address, weights.address)
+                        sizes = given.a_width, (count - row).at_most(self.rows), columns
                         code.invoke(
-                            self.tile, a_list + row, 1, b_list + row, column, weights, given.a_width, rows, columns, 0
+                            self.tile, a_list + row, 1, b_list + row, column, weights, *sizes, 0, ahead, self.panel
                         )
-        return code.finish()
+        return code.finish(invalid.get())
 
     def _outer(self) -> Any:
         """out[start:stop] += a[:, start:stop].T @ b, over the rows of one kind."""
@@ -198,15 +212,20 @@ class _Writer:
                 for k in code.loop(0, count):
                     for j in code.loop(0, height, self.panel):
                         self._copy(code, a_pack + k * band + j, a_list[k].pointer() + top + j, height - j)
+                # Each tile fetches one more line of each row of the next chunk: those of a, then those of b.
+                fetched, of_a = Variable(code.integer(0)), height + _LINE
                 for column in code.loop(0, given.b_width, self.panel):
                     columns = (given.b_width - column).at_most(self.panel)
                     for k in code.loop(0, count):
                         self._copy(code, b_pack + k * self.panel, b_list[k].pointer() + column, columns)
                     for row in code.loop(0, height, self.rows):
-                        rows = (height - row).at_most(self.rows)
-                        code.invoke(
-                            self.tile, a_rows + row, band, c_rows + row, column, b_pack, count, rows, columns, 1
-                        )
+                        is_a = fetched.get().test("<", of_a)
+                        step = is_a.choose(given.a_stride, given.b_stride)
+                        line = is_a.choose(top + fetched.get(), (fetched.get() - of_a).at_most(given.b_width - 1))
+                        ahead = is_a.choose(a_list[0], b_list[0]).pointer() + (count * step + line)
+                        fetched.set(fetched.get() + _LINE)
+                        sizes = count, (height - row).at_most(self.rows), columns
+                        code.invoke(self.tile, a_rows + row, band, c_rows + row, column, b_pack, *sizes, 1, ahead, step)
         return code.finish()
 
     def _work(self) -> Any:
@@ -214,8 +233,8 @@ class _Writer:
         code = Code(self.module, "work", 1)
         job, builder = code.arguments[0].pointer(INT), code.builder
 
-        def count(field: int, ordering: str = "monotonic") -> Term:
-            return Term(code, builder.atomic_rmw("add", (job + field).raw, INT(1), ordering))
+        def count(counter: Pointer, ordering: str = "monotonic") -> Term:
+            return Term(code, builder.atomic_rmw("add", counter.raw, INT(1), ordering))
 
         def done() -> Term:
             return Term(code, builder.load_atomic((job + DONE).raw, "acquire", 8, typ=INT))
@@ -225,8 +244,9 @@ class _Writer:
             code.call("llvm.x86.sse.stmxcsr", ir.VoidType(), control.raw)
             control[1] = control[0] | _FLUSH_DENORMALS
             code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), (control + 1).raw)
-        own_scratch = job[SCRATCH] + (count(THREADS) + 1) * job[SCRATCH_SIZE]
-        firsts, tasks, claim = job[FIRSTS].pointer(INT), job[TASKS].pointer(INT), Variable(count(NEXT))
+        thread = count(job + THREADS)
+        own_scratch = job[SCRATCH] + (thread + 1) * job[SCRATCH_SIZE]
+        firsts, tasks, claim = job[FIRSTS].pointer(INT), job[TASKS].pointer(INT), Variable(count(job + NEXT))
         with code.repeat(lambda: claim.get().test("<", job[CLAIMS])):
             needs, spins = tasks[firsts[claim.get()] * TASK_SIZE + NEEDS], Variable(code.integer(0))
             with code.repeat(lambda: done().test("<", needs)):
@@ -236,10 +256,19 @@ class _Writer:
                 with code.when(spins.get().test(">", _SPINS)):
                     code.invoke(job[YIELD])
             for number in code.loop(firsts[claim.get()], firsts[claim.get() + 1]):
-                task = tasks + number * TASK_SIZE
-                code.invoke(task[FUNCTION], job[TABLE], task, task[STEP].test("<", 0).choose(own_scratch, job[SCRATCH]))
-            count(DONE, "release")
-            claim.set(count(NEXT))
+                # Of a shared step, take the share that this thread had before if it is free: its weights are cached.
+                chosen, shares = Variable(number), tasks[number * TASK_SIZE + SHARES]
+                with code.when(shares.test(">", 1)):
+                    first, tried = number - tasks[number * TASK_SIZE + SHARE], Variable(thread % shares)
+                    with code.repeat(lambda: count(tasks + (first + tried.get()) * TASK_SIZE + TAKEN).test(">", 0)):  # noqa: B023
+                        tried.set((tried.get() + 1) % shares)
+                    chosen.set(first + tried.get())
+                task = tasks + chosen.get() * TASK_SIZE
+                scratch = task[STEP].test("<", 0).choose(own_scratch, job[SCRATCH])
+                with code.when(code.invoke(task[FUNCTION], job[TABLE], task, scratch).test("!=", 0)):
+                    job[INVALID] = 1
+            count(job + DONE, "release")
+            claim.set(count(job + NEXT))
         if self.target.is_x86:
             code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), control.raw)
         return code.finish()
@@ -256,10 +285,10 @@ class Library(NamedTuple):
     product: int
     outer: int
     work: int
-    engine: Any = None
+    code: Loaded | None = None
 
 
 @cache
 def library(target: Target) -> Library:
-    engine = load(write(target), target)
-    return Library._make([*map(engine.get_function_address, Library._fields[:-1]), engine])
+    code = Loaded(write(target), target)
+    return Library._make([*map(code.address, Library._fields[:-1]), code])

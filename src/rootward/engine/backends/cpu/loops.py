@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from math import gcd, inf, nan
+from math import gcd, inf
 from typing import Any, NamedTuple
 
 from rootward.engine import noise, spaces
@@ -172,10 +172,9 @@ class Loop:
             case "lookup":
                 index = self._scalar(arguments[1], row)
                 valid = index.test(">=", 0) & index.test("<", arguments[0].attribute.kinds)
+                frame.invalid.set(valid.choose(frame.invalid.get(), 1))
                 start = valid.choose(index, 0).cast("fptosi", INT) * value.width
-                return valid.choose(
-                    self._read(arguments[0], code.integer(0), span._replace(column=start + span.column)), nan
-                )
+                return self._read(arguments[0], code.integer(0), span._replace(column=start + span.column))
             case "noise":
                 node, slot = (self._scalar(argument, row).cast("fptosi", INT) for argument in arguments)
                 seed, node, first = (

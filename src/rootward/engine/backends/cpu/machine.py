@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -38,25 +40,37 @@ def host() -> Target:
     return Target(binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
 
 
-def optimised(module: ir.Module, target: Target) -> tuple[Any, Any]:
+@contextmanager
+def _optimised(module: ir.Module, target: Target, context: Any) -> Iterator[tuple[Any, Any]]:
     """The module after a few passes, and its target machine. The code is already vectorised and unrolled."""
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    machine = binding.Target.from_triple(target.triple).create_target_machine(
-        target.processor, target.features, opt=2, jit=True
-    )
+    kind = binding.Target.from_triple(target.triple)
+    machine = kind.create_target_machine(target.processor, target.features, opt=2, jit=True)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
-    parsed = binding.parse_assembly(str(module), binding.create_context())
-    parsed.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=1)
-    tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-    passes = binding.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(parsed, passes)
-    return parsed, machine
+    with binding.parse_assembly(str(module), context) as parsed:
+        parsed.verify()
+        tuning = binding.create_pipeline_tuning_options(speed_level=1)
+        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+        with binding.create_pass_builder(machine, tuning) as passes, passes.getModulePassManager() as manager:
+            manager.run(parsed, passes)
+        yield parsed, machine
 
 
-def load(module: ir.Module, target: Target) -> Any:
-    """An engine that owns the module's machine code and has `get_function_address(name)`."""
-    engine = binding.create_mcjit_compiler(*optimised(module, target))
-    engine.finalize_object()
-    return engine
+def assembly(module: ir.Module, target: Target) -> str:
+    with binding.create_context() as context, _optimised(module, target, context) as (parsed, machine):
+        return machine.emit_assembly(parsed)
+
+
+class Loaded:
+    """A module's machine code, which lives as long as this does. LLVM's own memory is freed as soon as it is made."""
+
+    def __init__(self, module: ir.Module, target: Target) -> None:
+        with binding.create_context() as context, _optimised(module, target, context) as (parsed, machine):
+            code = machine.emit_object(parsed)
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return self._engine.get_function_address(function)

@@ -94,7 +94,7 @@ class Renderer:
                 else:
                     Loop(frame, step).write(start, stop)
                     self._count(function, step)
-        code.finish()
+        code.finish(frame.invalid.get())
 
     def _count(self, function: Function, step: Step) -> None:
         value = step.stores[0].value
@@ -128,7 +128,9 @@ class Renderer:
         places = [self.storage.rows_of(x), step.stores[0].place, *map(self.storage.rows_of, kind)]
         record = self._record(frame, value, places, (window.depth, window.width), start, stop)
         packed = frame.packs + self._pack(matrix, window._replace(groups=1))
-        frame.code.invoke(self.library.product, record, packed, matrix.attribute.kinds, frame.share, frame.shares)
+        sharing = frame.share, frame.shares, frame.backwards
+        invalid = frame.code.invoke(self.library.product, record, packed, matrix.attribute.kinds, *sharing)
+        frame.invalid.set(frame.invalid.get() | invalid)
 
     def _pack(self, matrix: Value, window: Window) -> int:
         """The offset of a window among the packed weights. Its function has a row for each kind and panel."""
@@ -137,7 +139,7 @@ class Renderer:
             panel = self.target.panel
             panels, size = padded(window.width, panel) // panel, padded(window.depth, self.target.lanes) * panel
             function, frame = self._begin(PACKING, rows=kinds * panels, grain=1)
-            function.cycles[None] = kinds * panels * size // 4
+            function.cycles[None] = kinds * panels * size // 2
             for number in frame.code.loop(frame.start, frame.stop):
                 first = number % panels * panel
                 corner = (number // panels * rows + window.row) * columns + window.column
@@ -156,7 +158,7 @@ class Renderer:
     def _gradient(self, matrix: Value, outers: list[Value]) -> None:
         """Its function has the matrix's own rows, so no two tasks add to the same number."""
         kinds, rows, columns, _ = matrix.attribute
-        function, frame = self._begin(2**20, rows=kinds * rows, grain=48)
+        function, frame = self._begin(2**20, rows=kinds * rows, grain=192)
         code, out = frame.code, frame.at(Place(self.storage.gradients[matrix]), matrix.space, 0)
         size = (frame.stop - frame.start) * (4 * columns)
         code.call(

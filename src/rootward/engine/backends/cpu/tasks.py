@@ -12,13 +12,16 @@ from llvmlite import ir
 
 from rootward.engine.backends.cpu import frame, library
 from rootward.engine.backends.cpu.library import (
+    BACKWARDS,
     CLAIMS,
     FIRSTS,
+    INVALID,
     JOB_SIZE,
     NEEDS,
     SCRATCH,
     SCRATCH_SIZE,
     TABLE,
+    TAKEN,
     TASK_SIZE,
     TASKS,
     YIELD,
@@ -113,7 +116,7 @@ def _cut(tape: np.ndarray, functions: np.ndarray, cycles: np.ndarray, first_phas
                     )
                     for place in range(len(fields)):
                         task[_FIELDS[place]] = fields[place]
-                    task[NEEDS] = needs
+                    task[BACKWARDS], task[NEEDS], task[TAKEN] = turn % 2, needs, 0
                     count += 1
     firsts[claims] = count
     return tasks, firsts[: claims + 1]
@@ -127,8 +130,11 @@ def launch(
     buffers: np.ndarray,
     functions: np.ndarray,
     costs: np.ndarray,
-) -> None:
-    """Lay out memory, cut the tasks and run them. A row of `costs` is a function, a slot or 0, and cycles."""
+) -> float:
+    """Lay out memory, cut the tasks and run them. A row of `costs` is a function, a slot or 0, and cycles.
+
+    Returns the estimated cycles if they are worth threads, 0 if not, and -1 if an index was out of range.
+    """
     table = np.empty(_BUFFERS + numbers[-1], np.int64)
     table[_TAPE], table[_SEED], table[_PACKS] = tape.ctypes.data, call[SEED], call[PACKS]
     for place, number in enumerate(numbers[:-1]):
@@ -141,7 +147,8 @@ def launch(
     for number, slot, each in costs:
         if functions[number, PHASE] >= call[FIRST_PHASE]:
             cycles[number] += each * (tape[2 * slot + 1] if slot else 1)
-    threads = call[THREADS] if call[PARALLEL] and cycles.sum() >= _WORTH_THREADS else 1
+    total = cycles.sum() if cycles.sum() >= _WORTH_THREADS else 0.0
+    threads = call[THREADS] if total else 1
     tasks, firsts = _cut(tape, functions, cycles, call[FIRST_PHASE], threads)
 
     job = np.zeros(JOB_SIZE, np.int64)
@@ -156,4 +163,5 @@ def launch(
         _invoke(call[PARALLEL], call[WORK], np.int64(job.ctypes.data), threads)
     else:
         _invoke(call[WORK], np.int64(job.ctypes.data), 0, 0)
-    call[0] = job[0] + tasks[0, 0] + firsts[0] + table[0]  # Numba frees an array after its last use
+    call[0] = tasks[0, 0] ^ firsts[0] ^ table[0]  # Numba frees an array after its last use
+    return -1.0 if job[INVALID] else total

@@ -1,0 +1,42 @@
+"""PyTorch's own OpenMP threads, and when not to use them.
+
+A second pool would fight the first for the cores. OpenMP threads spin, though, so when another process holds a core,
+each call can lose a whole time slice waiting for a thread that is not running. Results never depend on the number of
+threads, so kernels are free to drop to one while that goes on.
+"""
+
+import ctypes
+
+import torch
+
+_CREDIT = 0.02  # seconds that threads may lose, after gaining as much, before they are given up
+_PATIENCE = 10  # how many times longer than the loss they stay given up
+
+
+def _symbol(name: str) -> int:
+    """A function that PyTorch is linked to, or 0."""
+    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), name, None), ctypes.c_void_p).value or 0
+
+
+PARALLEL, YIELD = _symbol("GOMP_parallel"), _symbol("sched_yield")
+
+
+class Pace:
+    """One kernel's account of what threads gain. The balance is shared, since a busy core slows every kernel."""
+
+    balance, alone_until = _CREDIT, 0.0
+
+    def __init__(self) -> None:
+        self.seconds_per_cycle = 1e-9  # on one thread; generous until it has been measured
+
+    @staticmethod
+    def threads(now: float) -> int:
+        return torch.get_num_threads() if PARALLEL and now >= Pace.alone_until else 1
+
+    def record(self, threads: int, cycles: float, start: float, stop: float) -> None:
+        if threads == 1:
+            self.seconds_per_cycle += 0.2 * ((stop - start) / cycles - self.seconds_per_cycle)
+            return
+        Pace.balance = min(Pace.balance + cycles * self.seconds_per_cycle - (stop - start), _CREDIT)
+        if Pace.balance < 0:
+            Pace.balance, Pace.alone_until = 0.0, stop + min(-_PATIENCE * Pace.balance, 1.0)
