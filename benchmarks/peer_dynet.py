@@ -35,7 +35,11 @@ class DyNet:
 
     def prepare(self, tree):
         labelled = np.flatnonzero(tree.label >= 0)
-        return list(zip(tree.children, tree.token.tolist())), labelled.tolist(), tree.label[labelled].tolist()
+        return (
+            list(zip(tree.children, tree.token.tolist(), strict=False)),
+            labelled.tolist(),
+            tree.label[labelled].tolist(),
+        )
 
     def step(self, items, train):
         dy = self.dy

@@ -47,7 +47,7 @@ def sst(data: Path) -> list[Structure]:
     """Binary parse trees: words at the leaves, a label on every node."""
     vocabulary: dict[str, int] = {}
     trees = []
-    for line in gzip.open(data / "sst/train.txt.gz", "rt", encoding="utf-8"):
+    for line in gzip.decompress((data / "sst/train.txt.gz").read_bytes()).decode().strip().split("\n"):
         children, token, label, open_nodes = [], [], [], []
         for piece in re.findall(r"\(\d|\)|[^ ()\n]+", line):
             if piece[0] == "(":
@@ -93,7 +93,8 @@ def python_functions(_: Path) -> list[Structure]:
 def query_plans(data: Path) -> list[Structure]:
     """PostgreSQL plans: many small trees."""
     vocabulary: dict[str, int] = {}
-    lines = [line for path in sorted((data / "query_plans_tpch").glob("*.gz")) for line in gzip.open(path, "rt")]
+    paths = sorted((data / "query_plans_tpch").glob("*.gz"))
+    lines = [line for path in paths for line in gzip.decompress(path.read_bytes()).splitlines()]
     plans = [json.loads(line)[0]["Plan"] for line in lines if line.strip()]
     return [_rooted(plan, lambda n: n.get("Plans", []), lambda n: n["Node Type"], vocabulary) for plan in plans]
 

@@ -80,7 +80,7 @@ def check_cell(
 
 def sample_structures(arity: int | None = None, direction: str = "up") -> Structures:
     """Small structures of each awkward kind, in which at most `arity` edges feed a node."""
-    shapes = [
+    shapes: list[list[list[int]]] = [
         [[]],
         [[], [0], [1], [2]],
         [[1, 2, 3, 4, 5], [], [], [], [], []],
@@ -106,7 +106,7 @@ def _outcome(
     structures: Structures,
     direction: str,
     backend: str,
-    tables: list[dict[str, Tensor]],
+    tables: list[dict[str, Any]],
     dtype: torch.dtype | None,
 ) -> dict[str, Tensor]:
     """Every output and gradient, by name, in float64."""

@@ -125,67 +125,136 @@ def embedding(rows=KINDS, **options):
     return nn.Embedding(rows, WIDTH, **options)
 
 
-# fmt: off
 CASES = {
-    "activations": pointwise(torch.relu, torch.sigmoid, functional.gelu, functional.silu, functional.elu, functional.softplus),
+    "activations": pointwise(
+        torch.relu, torch.sigmoid, functional.gelu, functional.silu, functional.elu, functional.softplus
+    ),
     "more activations": pointwise(
-        functional.leaky_relu, functional.hardtanh, functional.selu, functional.mish, functional.softsign,
-        functional.logsigmoid, functional.relu6, functional.hardsigmoid, nn.GELU("tanh")),
+        functional.leaky_relu,
+        functional.hardtanh,
+        functional.selu,
+        functional.mish,
+        functional.softsign,
+        functional.logsigmoid,
+        functional.relu6,
+        functional.hardsigmoid,
+        nn.GELU("tanh"),
+    ),
     "elementary": pointwise(
-        lambda z: (-z * z).exp(), lambda z: (z * z + 1).log(), lambda z: (z.abs() + 1).sqrt(), torch.erf, torch.cos,
-        lambda z: 1 / (2 + z.sin()), lambda z: z.square().log1p()),
-    "powers": pointwise(lambda z: z**3, lambda z: (z * z + 1) ** -0.5, lambda z: (z * z + 1) ** z.tanh(), lambda z: 2**z, lambda z: z**5),
+        lambda z: (-z * z).exp(),
+        lambda z: (z * z + 1).log(),
+        lambda z: (z.abs() + 1).sqrt(),
+        torch.erf,
+        torch.cos,
+        lambda z: 1 / (2 + z.sin()),
+        lambda z: z.square().log1p(),
+    ),
+    "powers": pointwise(
+        lambda z: z**3, lambda z: (z * z + 1) ** -0.5, lambda z: (z * z + 1) ** z.tanh(), lambda z: 2**z, lambda z: z**5
+    ),
     "choices": pointwise(
-        lambda z: z.clamp(-0.5, 0.7), lambda z: torch.where((z > 0) & ~(z >= 1), z, 2 * z), lambda z: torch.minimum(z, 1 - z),
-        lambda z: z * (z <= 0.2), lambda z: z.detach() * z, lambda z: z.masked_fill(z < -1, 3.0), torch.sign, torch.floor),
+        lambda z: z.clamp(-0.5, 0.7),
+        lambda z: torch.where((z > 0) & ~(z >= 1), z, 2 * z),
+        lambda z: torch.minimum(z, 1 - z),
+        lambda z: z * (z <= 0.2),
+        lambda z: z.detach() * z,
+        lambda z: z.masked_fill(z < -1, 3.0),
+        torch.sign,
+        torch.floor,
+    ),
     "over features": pointwise(
-        lambda z: z.softmax(0), lambda z: z.log_softmax(-1), lambda z: z - z.logsumexp(0), lambda z: z / z.std(),
-        lambda z: functional.normalize(z, dim=0), lambda z: z * z.amin() * z.max(0).values, lambda z: z * z.dot(z) / 9),
-    "over children": Case(lambda m, n, c: m.linear(n.x + rw.mean(c.h) + rw.amax(c.h * c.mark) + (c.h * n.x).sum()).tanh()),
-    "children's inputs": Case(lambda m, n, c: torch.tanh(n.x + (m.linear(c.x) * c.h + m.embed(c.kind)).sum(0)), lambda: {"embed": embedding()}),
+        lambda z: z.softmax(0),
+        lambda z: z.log_softmax(-1),
+        lambda z: z - z.logsumexp(0),
+        lambda z: z / z.std(),
+        lambda z: functional.normalize(z, dim=0),
+        lambda z: z * z.amin() * z.max(0).values,
+        lambda z: z * z.dot(z) / 9,
+    ),
+    "over children": Case(
+        lambda m, n, c: m.linear(n.x + rw.mean(c.h) + rw.amax(c.h * c.mark) + (c.h * n.x).sum()).tanh()
+    ),
+    "children's inputs": Case(
+        lambda m, n, c: torch.tanh(n.x + (m.linear(c.x) * c.h + m.embed(c.kind)).sum(0)), lambda: {"embed": embedding()}
+    ),
     "count and position": Case(
-        lambda m, n, c: (n.x + (m.embed(c.position.clamp(max=2)) * c.h + c.position[:, None]).sum(0) / (c.count + 1)).tanh(),
-        lambda: {"embed": embedding()}),
+        lambda m, n, c: (
+            n.x + (m.embed(c.position.clamp(max=2)) * c.h + c.position[:, None]).sum(0) / (c.count + 1)
+        ).tanh(),
+        lambda: {"embed": embedding()},
+    ),
     "length of children": Case(lambda m, n, c: m.linear(c.h.sum(0) / len(c.h)).tanh() if len(c.h) else n.x),
     "missing children": Case(
-        lambda m, n, c: (m.linear(c.h) * c.present[:, None] + m.embed(c.kind) + c.weight[:, None]).tanh().mean(0) + c.h[1] * n.x,
-        lambda: {"embed": embedding()}, arity=3),
+        lambda m, n, c: (
+            (m.linear(c.h) * c.present[:, None] + m.embed(c.kind) + c.weight[:, None]).tanh().mean(0) + c.h[1] * n.x
+        ),
+        lambda: {"embed": embedding()},
+        arity=3,
+    ),
     "attention": Case(attention, lambda: {"v": (WIDTH,)}),
     "attention with heads": Case(heads, lambda: {"v": (3, 4)}),
     "graph convolution": Case(lambda m, n, c: torch.relu(n.x + (c.weight[:, None] * m.linear(c.h)).sum(0))),
     "network on edges": Case(
         lambda m, n, c: n.x + m.network(torch.cat([c.h, n.x.expand_as(c.h), c.mark], 1)).sum(0),
-        lambda: {"network": nn.Sequential(nn.Linear(3 * WIDTH, 7), nn.Tanh(), nn.Linear(7, WIDTH), nn.LayerNorm(WIDTH))}),
-    "tensor network": Case(tensor_network, lambda: {"v": (WIDTH, 2 * WIDTH, 2 * WIDTH), "w": (WIDTH, 2 * WIDTH)}, arity=2),
+        lambda: {
+            "network": nn.Sequential(nn.Linear(3 * WIDTH, 7), nn.Tanh(), nn.Linear(7, WIDTH), nn.LayerNorm(WIDTH))
+        },
+    ),
+    "tensor network": Case(
+        tensor_network, lambda: {"v": (WIDTH, 2 * WIDTH, 2 * WIDTH), "w": (WIDTH, 2 * WIDTH)}, arity=2
+    ),
     "bilinear": Case(
-        lambda m, n, c: (n.x + m.bilinear(c.h[0], c.h[1])).tanh(), lambda: {"bilinear": nn.Bilinear(WIDTH, WIDTH, WIDTH)}, arity=2),
+        lambda m, n, c: (n.x + m.bilinear(c.h[0], c.h[1])).tanh(),
+        lambda: {"bilinear": nn.Bilinear(WIDTH, WIDTH, WIDTH)},
+        arity=2,
+    ),
     "matrix states": Case(
-        matrix_vector, lambda: {"v": (WIDTH, 2 * WIDTH), "w": (WIDTH, 2 * WIDTH)}, 2, {"h": WIDTH, "matrix": (WIDTH, WIDTH)}),
+        matrix_vector,
+        lambda: {"v": (WIDTH, 2 * WIDTH), "w": (WIDTH, 2 * WIDTH)},
+        2,
+        {"h": WIDTH, "matrix": (WIDTH, WIDTH)},
+    ),
     "norms": Case(
-        lambda m, n, c: m.layer(mixed(m, n, c)) + m.rms(rw.mean(c.h) + n.x), lambda: {"layer": nn.LayerNorm(WIDTH), "rms": nn.RMSNorm(WIDTH, 1e-5)}),
+        lambda m, n, c: m.layer(mixed(m, n, c)) + m.rms(rw.mean(c.h) + n.x),
+        lambda: {"layer": nn.LayerNorm(WIDTH), "rms": nn.RMSNorm(WIDTH, 1e-5)},
+    ),
     "GRUCell": Case(lambda m, n, c: m.gru(n.x, c.h.sum(0)), lambda: {"gru": nn.GRUCell(WIDTH, WIDTH)}),
-    "GRUCell on edges": Case(lambda m, n, c: n.x + m.gru(c.mark, c.h).sum(0), lambda: {"gru": nn.GRUCell(WIDTH, WIDTH)}),
+    "GRUCell on edges": Case(
+        lambda m, n, c: n.x + m.gru(c.mark, c.h).sum(0), lambda: {"gru": nn.GRUCell(WIDTH, WIDTH)}
+    ),
     "LSTMCell": Case(lstm, lambda: {"lstm": nn.LSTMCell(WIDTH, WIDTH)}, states={"h": WIDTH, "c": WIDTH}),
     "embeddings": Case(
         lambda m, n, c: m.join(torch.cat([m.small(n.kind), m.large(n.word), c.h.sum(0), m.sparse(n.word), n.x])).tanh(),
-        lambda: {"small": embedding(padding_idx=1), "large": embedding(200), "sparse": embedding(200, sparse=True), "join": nn.Linear(5 * WIDTH, WIDTH)}),
+        lambda: {
+            "small": embedding(padding_idx=1),
+            "large": embedding(200),
+            "sparse": embedding(200, sparse=True),
+            "join": nn.Linear(5 * WIDTH, WIDTH),
+        },
+    ),
     "weights by node kind": Case(
         lambda m, n, c: torch.tanh(m.w[n.kind] @ (n.x + c.h.sum(0)) + n.x @ m.w[n.kind] + m.b[n.kind]),
-        lambda: {"w": (KINDS, WIDTH, WIDTH), "b": (KINDS, WIDTH)}),
+        lambda: {"w": (KINDS, WIDTH, WIDTH), "b": (KINDS, WIDTH)},
+    ),
     "weights by edge kind": Case(
-        lambda m, n, c: torch.tanh(n.x + torch.einsum("koi,ki->o", m.w[c.relation], c.h) + (m.w[c.kind] @ c.h[..., None]).sum((0, 2))),
-        lambda: {"w": (KINDS, WIDTH, WIDTH)}),
+        lambda m, n, c: torch.tanh(
+            n.x + torch.einsum("koi,ki->o", m.w[c.relation], c.h) + (m.w[c.kind] @ c.h[..., None]).sum((0, 2))
+        ),
+        lambda: {"w": (KINDS, WIDTH, WIDTH)},
+    ),
     "lookup by argmin": Case(winner, lambda: {"codes": (9, WIDTH)}),
     "best child": Case(best_child, lambda: {"v": (WIDTH,)}),
     "reshapes": Case(reshapes),
-    "tied weights": Case(lambda m, n, c: (mixed(m, n, c).tanh() @ m.linear.weight + n.x @ m.linear.weight.T * m.linear.weight[0]).tanh()),
+    "tied weights": Case(
+        lambda m, n, c: (mixed(m, n, c).tanh() @ m.linear.weight + n.x @ m.linear.weight.T * m.linear.weight[0]).tanh()
+    ),
     "parametrisation": Case(
         lambda m, n, c: m.normed(n.x + c.h.sum(0)).tanh() * m.scale.sigmoid(),
-        lambda: {"normed": parametrizations.weight_norm(nn.Linear(WIDTH, WIDTH)), "scale": ()}),
+        lambda: {"normed": parametrizations.weight_norm(nn.Linear(WIDTH, WIDTH)), "scale": ()},
+    ),
     "scalar state": Case(lambda m, n, c: (c.h * c.weight).sum().tanh() + m.linear(n.x)[0], states={"h": ()}),
     "in place and no_grad": Case(in_place),
     "readout": Case(readout, lambda: {"head": nn.Linear(WIDTH, KINDS)}),
     "any call outside the recursion": Case(outside),
     "dropout": Case(dropout, lambda: {"drop": nn.Dropout(0.3), "embed": embedding()}),
 }
-# fmt: on

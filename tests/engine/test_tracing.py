@@ -48,8 +48,10 @@ def test_what_a_cell_reads_is_watched(monkeypatch):
     for done, change in enumerate(changes, 1):
         change()
         assert root(cell) == 2**done
+    held = Lambda(lambda m, node, children: node.x * enclosed, {"h": 1})
+    assert root(held) == 1
     enclosed = 2.0
-    assert root(cell) == 256
+    assert (root(cell), root(held)) == (256, 2)
 
 
 def test_switching_between_training_and_evaluation_traces_each_once(monkeypatch):

@@ -112,10 +112,12 @@ class Program:
         return tape
 
     def _sharing_keys(self, request: Request) -> tuple[np.ndarray, np.ndarray] | None:
-        """The bits of the inputs of each node and edge; None if one of them needs its own gradient."""
+        """The bits of the inputs of each node and edge; None if one needs its own gradient or is on a device."""
         nodes, edges = [request.nodes[name] for name in self._keys[0]], [request.edges[name] for name in self._keys[1]]
         for column in nodes + edges:
-            if type(column) is not np.ndarray and column.requires_grad and torch.is_grad_enabled():
+            if type(column) is not np.ndarray and (
+                not column.is_cpu or (column.requires_grad and torch.is_grad_enabled())
+            ):
                 return None
         if self._by_position:
             edges.append(request.structures.position)

@@ -46,7 +46,7 @@ class Request:
         self.signature: list[Any] = [mode, self.only]
         self.nodes = self._checked(nodes, structures.nodes.rows, "node")
         self.edges = self._checked(edges, structures.edges.rows, "edge") if edges else {}
-        self.at = at if at is None or (type(at) is str and at == "root") else self._nodes_asked(at)
+        self.at: Any = at if at is None or (type(at) is str and at == "root") else self._nodes_asked(at)
 
     def _checked(self, inputs: Mapping[str, Any], rows: int, role: str) -> dict[str, Any]:
         checked = {}

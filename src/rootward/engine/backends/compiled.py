@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from rootward.engine import schedule
-from rootward.engine.backends import cpu
+from rootward.engine.backends import cpu, gpu
 from rootward.engine.builder import Builder
 from rootward.engine.frozen import store_for
 from rootward.engine.ir import Value, depending, ordered
@@ -40,8 +40,11 @@ class Kernel(Protocol):
         """
 
 
-def _kernel_maker(program: Program) -> Callable[[Plan], Kernel] | None:
-    return cpu.kernel if (program.dtype, program.device.type) == (torch.float32, "cpu") else None
+def _kernel_maker(program: Program) -> Callable[[Plan, str], Kernel] | None:
+    """It takes a plan and the precision of its products, which only a GPU lowers."""
+    if program.dtype != torch.float32:
+        return None
+    return (lambda plan, _: cpu.kernel(plan)) if program.device.type == "cpu" else gpu.maker(program.device)
 
 
 class Compiled:
@@ -80,12 +83,13 @@ class Compiled:
             for x in self.arguments
         ]
         self.can_freeze = all(x.operation != "matrix" or not _is_random(x) for x in self.arguments)
-        self._forwards: dict[Mask, _Forward] = {}
+        self._forwards: dict[tuple[Mask, str], _Forward] = {}
+        self._precision = gpu.precision if program.device.type == "cuda" else str
 
     def forward(self, wanted: Mask) -> _Forward:
-        if wanted not in self._forwards:
-            self._forwards[wanted] = _Forward(self, wanted)
-        return self._forwards[wanted]
+        if (key := (wanted, self._precision())) not in self._forwards:
+            self._forwards[key] = _Forward(self, *key)
+        return self._forwards[key]
 
     def run(self, request: Request) -> dict[str, Tensor]:
         program, evaluator, tensors = self.program, None, []
@@ -133,14 +137,15 @@ def _refusal(call: Value) -> str:
 class _Pass:
     """A plan, and its kernel once that is needed."""
 
-    def __init__(self, compiled: Compiled, plan: Plan) -> None:
+    def __init__(self, compiled: Compiled, plan: Plan, precision: str) -> None:
+        self.precision = precision
         self.compiled, self.plan, self.device = compiled, plan, compiled.program.device
         self.used = [buffer.number for buffer in plan.tensors]
 
     @cached_property
     def kernel(self) -> Kernel:
         assert self.compiled.make_kernel
-        return self.compiled.make_kernel(self.plan)
+        return self.compiled.make_kernel(self.plan, self.precision)
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
@@ -149,8 +154,8 @@ class _Pass:
 class _Forward(_Pass):
     """The forward kernel that keeps what the gradients of the `wanted` arguments need."""
 
-    def __init__(self, compiled: Compiled, wanted: Mask) -> None:
-        super().__init__(compiled, plan(compiled.arguments, compiled.results, {}))
+    def __init__(self, compiled: Compiled, wanted: Mask, precision: str) -> None:
+        super().__init__(compiled, plan(compiled.arguments, compiled.results, {}), precision)
         self.wanted = [value for value, is_wanted in zip(compiled.arguments, wanted, strict=False) if is_wanted]
         self.backwards: dict[Mask, _Backward] = {}
         self.sizes = [
@@ -199,9 +204,8 @@ class _Backward(_Pass):
             (table, value) for table, entries in gradients.entries.items() for entry in entries for value in entry
         ]
         self.results = [value for _, value in owned]
-        super().__init__(
-            compiled, plan([seed for [seed] in seeds.values()], self.results, gradients.outers, forward.plan)
-        )
+        planned = plan([seed for [seed] in seeds.values()], self.results, gradients.outers, forward.plan)
+        super().__init__(compiled, planned, forward.precision)
         self.plan.shrink()
         self.owners = [compiled.arguments.index(owner) for owner in [*(owner for owner, _ in owned), *gradients.outers]]
         self.rows = len(gradients.rows)
@@ -212,7 +216,7 @@ class _Backward(_Pass):
         """`saved` holds the forward kernel's arguments and results."""
         results = [self.empty(tape.item(2 * value.space.slot + 1), value.width) for value in self.results]
         results += [self.empty(*saved[owner].shape) for owner in self.owners[len(results) :]]
-        tensors = [*saved, *[None] * (self.plan.inherited - len(saved)), *seeds, *results]
+        tensors: list[Any] = [*saved, *[None] * (self.plan.inherited - len(saved)), *seeds, *results]
         self.kernel(tape, [tensors[number] for number in self.used], seed, memory, None)
 
         gradients: list[Tensor | None] = [None] * len(self.compiled.arguments)
@@ -236,7 +240,10 @@ def _table_gradient(table: Tensor, matrix: Any, parts: list[Tensor], rest: Tenso
     if matrix.sparse:
         return torch.sparse_coo_tensor(index, rows, table.shape, check_invariants=False)
     total = torch.zeros_like(table) if rest is None else rest
-    total.view(matrix.kinds, -1).index_add_(0, index[0], rows)
+    if total.is_cuda:  # where `index_add_` is atomic, and would not repeat bit for bit
+        total.view(matrix.kinds, -1).index_put_((index[0],), rows, accumulate=True)
+    else:
+        total.view(matrix.kinds, -1).index_add_(0, index[0], rows)
     return total
 
 

@@ -6,8 +6,9 @@ integer alone runs once per distinct value. A product with a concatenation is sp
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from rootward.engine import spaces
 from rootward.engine.builder import ROW_WISE, Builder, is_constant, spans
@@ -18,7 +19,8 @@ from rootward.engine.spaces import UNBOUNDED, Link
 _FEWER_ROWS = ("source", "target", "distinct")
 
 
-class Distinct(NamedTuple):
+@dataclass
+class Distinct:
     """The schedule must link `index` to its distinct values, and check that they are in `range(bound)`."""
 
     index: Value
@@ -83,8 +85,8 @@ class Hoister(Builder):
         # A kernel computes a function of one integer itself, and checks the result.
         source, bound = (index, kinds) if len(sources) != 1 or index in sources else (sources[0], UNBOUNDED)
         link = spaces.distinct(len(self.distinct), source.space)
-        entry = self.distinct.get(source) or Distinct(source, bound, link, value.line)
-        self.distinct[source] = entry._replace(bound=min(entry.bound, bound))
+        entry = self.distinct.setdefault(source, Distinct(source, bound, link, value.line))
+        entry.bound = min(entry.bound, bound)
         values = self.gather(self.make("index", (), entry.link.destination.slot, entry.link.destination, 1), entry.link)
         index = self.rebuild(index, {source: values}, {}, lambda _: None)
         return self.remake(value, [*value.arguments[:-1], index], value.space)

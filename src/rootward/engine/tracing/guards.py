@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from operator import attrgetter, is_
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from rootward.engine.cell import Traces
 _TYPE = attrgetter("dtype", "device", "shape")  # `cell.to(...)` changes these and keeps the objects
 _END = (object(),)  # makes a longer or shorter snapshot differ
 _IGNORED = ("_state_dict_", "_load_state_dict_", "_non_persistent", "_forward_hooks_", "_forward_pre_hooks_")
+_OPAQUE = Tensor, Traces, type, ModuleType, FunctionType, MethodType
 _MOST_ITEMS = 64  # a larger container that is not PyTorch's own is watched only as a whole
 
 
@@ -27,6 +28,7 @@ class Guard:
         self._classes: set[type] = set()
         self._tensors: list[Tensor] = []
         self._types: list[Any] = []
+        self._functions: list[Any] = []
         self._seen: set[int] = set()
         self._watch(cell)
         self._snapshot = [*chain(*self._watched), *_END]
@@ -34,7 +36,9 @@ class Guard:
     def _watch(self, root: Any) -> None:
         pending = [(root, 0)]
         for item, depth in pending:
-            if id(item) in self._seen or isinstance(item, Tensor | Traces | type | ModuleType | FunctionType):
+            if isinstance(item, FunctionType | MethodType):
+                self._functions.append(item)
+            if id(item) in self._seen or isinstance(item, _OPAQUE):
                 continue
             self._seen.add(id(item))
             if isinstance(item, nn.Module):
@@ -60,9 +64,9 @@ class Guard:
                 if not isinstance(table[name], ModuleType):
                     self._named.append((table, name, table[name]))
                     self._watch(table[name])
-            for function in table.values():
-                if isinstance(function, FunctionType) and function.__code__ in code:
-                    self._closures += [(each, each.cell_contents) for each in function.__closure__ or ()]
+            self._functions += [function for function in table.values() if isinstance(function, FunctionType)]
+        ran = [function for function in self._functions if getattr(function, "__code__", None) in code]
+        self._closures = [(each, each.cell_contents) for function in ran for each in function.__closure__ or ()]
         for _, contents in self._closures:
             self._watch(contents)
         self._snapshot = [*chain(*self._watched), *_END]

@@ -23,15 +23,15 @@ _REDUCE: dict[str, tuple[Callable[[Term, Term], Term], float]] = {
 
 
 class Span(NamedTuple):
-    """`count` columns from `column` on, `stride` apart, in a vector whose length is a power of two."""
+    """`size` columns from `column` on, `stride` apart, in a vector whose length is a power of two."""
 
     column: Any
-    count: int
+    size: int
     stride: int = 1
 
     @property
     def lanes(self) -> int:
-        return 1 << (self.count - 1).bit_length()
+        return 1 << (self.size - 1).bit_length()
 
 
 def _run(layout: Layout) -> int:
@@ -77,7 +77,7 @@ class Loop:
 
     def _store(self, row: Term, span: Span, vectors: list[Term]) -> None:
         for store, vector in zip(self.step.stores, vectors, strict=True):
-            (self.frame.at(store.place, self.step.space, row) + store.layout.at(span.column)).store(vector, span.count)
+            (self.frame.at(store.place, self.step.space, row) + store.layout.at(span.column)).store(vector, span.size)
 
     def _pointwise(self, row: Term) -> None:
         for span in self._spans(self.step.width):
@@ -123,7 +123,7 @@ class Loop:
                     totals, self._operands(row, span._replace(column=outer * middle + span.column)), strict=True
                 ):
                     filled = vector.shuffled(
-                        [lane if lane < span.count else span.lanes for lane in range(lanes)], vector.like(neutral)
+                        [lane if lane < span.size else span.lanes for lane in range(lanes)], vector.like(neutral)
                     )
                     total.set(combine(total.get(), filled))
             vectors = [total.get() for total in totals]
@@ -139,7 +139,7 @@ class Loop:
     def _read(self, value: Value, row: Term, span: Span) -> Term:
         if (place := self.frame.storage.places.get(value)) is None:
             return self._computed(value, row, span)
-        return (self.frame.at(place, value.space, row) + span.column).load(span.lanes, span.count, span.stride)
+        return (self.frame.at(place, value.space, row) + span.column).load(span.lanes, span.size, span.stride)
 
     def _scalar(self, value: Value, row: Term) -> Term:
         outer, self.made = self.made, {}
@@ -157,7 +157,7 @@ class Loop:
                 return self._read(arguments[0], code.integer(0), span)
             case "view":
                 return self._read(
-                    arguments[0], row, Span(value.attribute.at(span.column), span.count, value.attribute.axes[-1][1])
+                    arguments[0], row, Span(value.attribute.at(span.column), span.size, value.attribute.axes[-1][1])
                 )
             case "gather":
                 return self._read(arguments[0], frame.array(value.attribute.slot)[row], span)

@@ -15,7 +15,7 @@ _PATIENCE = 10  # how many times longer than the loss they stay given up
 
 def _symbol(name: str) -> int:
     """A function that PyTorch is linked to, or 0."""
-    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), name, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), name, 0), ctypes.c_void_p).value or 0
 
 
 PARALLEL, YIELD = _symbol("GOMP_parallel"), _symbol("sched_yield")
