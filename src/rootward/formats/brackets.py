@@ -30,10 +30,11 @@ class Brackets(Reader):
 
     def split(self, file: File) -> Iterator[Record]:
         for line, text in file.blocks(r"\n(?=\()"):
-            if not self.quoting and (text[0] in "#;*" or "\n#" in text or "\n;" in text or "\n*" in text):
+            if self.quoting:
+                text = self.quoting.hide(text)
+            elif text[0] in "#;*" or "\n#" in text or "\n;" in text or "\n*" in text:
                 text = _COMMENT.sub("", text)
-            bare = self.quoting.hide(text) if self.quoting else text
-            characters = codes(bare)
+            characters = codes(text)
             places = np.flatnonzero((characters == OPEN) | (characters == CLOSE))
             opens = characters[places] == OPEN
             steps = 2 * opens.view(np.int8) - 1
@@ -44,7 +45,7 @@ class Brackets(Reader):
             outermost = opens & (before == np.concatenate([[0], before[at_margin]])[run])
             # Further trees may follow it, unless a `)` too many only makes it seem so.
             starts = places[at_margin | (outermost & (np.bincount(run, steps) == 0)[run])]
-            yield from records_at(text, line, [0, *starts.tolist()], bare)
+            yield from records_at(text, line, [0, *starts.tolist()])
 
     def build(self, contents: list[str]) -> Structures:
         tokens = Tokens(contents, "()", self.quoting)
@@ -69,7 +70,7 @@ class Brackets(Reader):
 class SExpressions(Brackets):
     """Brackets with "strings" and ; comments. A quote before a bracket is dropped."""
 
-    quoting = Quoting(r'"(?:[^"\\]|\\.)*+"', r";[^\n]*|['`](?=\()", "\";'`", lambda word: word)
+    quoting = Quoting(r"""\"(?:[^"\\]|\\.)*+"|;[^\n]*|['`](?=\()""", "\";'`", lambda word: word)
 
 
 def _imbalance(tokens: Tokens, opens: np.ndarray, depths: np.ndarray) -> Malformed:

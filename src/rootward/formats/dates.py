@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 _EPOCH = datetime(1970, 1, 1)
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
-_MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(_MONTHS, 1) for end in (3, 4, None)}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _DATE = re.compile(
     r"([0-9]{1,4}|[a-z]{3,9})[-/. ]+([0-9]{1,2}|[a-z]{3,9})[-/., ]+([0-9]{1,4})"
     r"(?:,? +([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?([ap]m)?)?",

@@ -27,8 +27,7 @@ for _before, _after in {
 
 # A quote in the middle of a name, as in d'Urville, is a letter.
 _QUOTING = Quoting(
-    r"(?<![^\s(),;\]])'(?:[^'\n]|'')*+'",
-    r"\[[^\[\]]*+\]",
+    r"'(?<![^\s(),;\]]')(?:[^'\n]|'')*+'|\[[^\[\]]*+\]",
     "'[",
     lambda word: word[1:-1].replace("''", "'") if word[0] == word[-1] == "'" else word,
 )
@@ -39,8 +38,8 @@ _ENDS = re.compile(r";|\n(?<![(,]\n)(?=\()")  # a bracket in the first column st
 class Newick(Reader):
     def split(self, file: File) -> Iterator[Record]:
         for line, text in file.blocks(r";[ \t]*\n"):
-            bare = _QUOTING.hide(text)
-            yield from records_at(text, line, [0, *(found.end() for found in _ENDS.finditer(bare))], bare)
+            text = _QUOTING.hide(text)
+            yield from records_at(text, line, [0, *(found.end() for found in _ENDS.finditer(text))])
 
     def build(self, contents: list[str]) -> Structures:
         ended = [text if ";" in _QUOTING.hide(text) else text + ";" for text in contents]

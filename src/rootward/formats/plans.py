@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rootward.errors import FormatError
 from rootward.formats import conditions
 from rootward.formats.documents import decode, documents
 from rootward.formats.files import File
@@ -56,7 +57,9 @@ class Plans(Reader):
 
     def split(self, file: File) -> Iterator[Record]:
         start = file.head().lstrip()
-        if start.startswith("QUERY PLAN"):
+        if re.match(r"QUERY PLAN\s*\n-+\n *\w", start):
+            raise FormatError(f"{file.name} holds plans as text. Use EXPLAIN (FORMAT JSON).")
+        if re.match(r"QUERY PLAN|\[ +\+", start):
             text = _PSQL_FRAME.sub("", file.text())
             return records_at(text, 1, [0, *(found.start() for found in re.finditer(r"(?m)^ ?\[", text))])
         is_document = re.match(r'\[\s*[{\]]|\{(?!"timestamp")', start) or file.suffix in (".jsonl", ".ndjson")

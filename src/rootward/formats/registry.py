@@ -45,7 +45,7 @@ _BY_SUFFIX = {suffix: name for name, (*_, suffixes) in FORMATS.items() for suffi
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items() if name != "code"} | {"excel": "table"}
 _LOG = r"(?s:.*?)duration: [0-9.]+ ms +plan:"
 _STARTS = {
-    "plans": rf'QUERY PLAN|{_LOG}|[\[\s]*+\{{(?=(?s:.*?)"Node Type")(?:\s*"Node Type"|(?s:.*?)"Plan"\s*:\s*\{{)',
+    "plans": rf'QUERY PLAN\s*\n-|{_LOG}|[\[\s+]*+\{{(?=(?s:.*?)"Node Type")(?:\s*"Node Type"|(?s:.*?)"Plan"\s*:\s*\{{)',
     # Commas or lengths between names, and no two words in a row as there are in `(, ,)` and `(CD 1,000)`.
     "newick": r"\[&[^\]]*\]\s*\(|(?=\((?:'[^']*'|\[[^\]]*\]|[^\s;]|(?<=[(,:])\s++|\s++(?=[,)]))*+(?:;|\Z))[^,;]*[,;]",
     "json": r"[\[{]",

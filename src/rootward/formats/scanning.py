@@ -19,11 +19,11 @@ def codes(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("latin-1", "replace"), np.uint8)
 
 
-def records_at(text: str, line: int, starts: list[int], bare: str | None = None) -> Iterator[Record]:
-    """Cut `text`, which starts on `line`, at the given places. Pieces that are blank in `bare` are dropped."""
+def records_at(text: str, line: int, starts: list[int]) -> Iterator[Record]:
+    """Cut `text`, which starts on `line`, at the given places. Blank pieces are dropped."""
     for start, end in pairwise([*starts, len(text)]):
         piece = text[start:end]
-        if (content := piece.lstrip(BLANKS)) and (bare is None or bare is text or bare[start:end].strip(BLANKS)):
+        if content := piece.lstrip(BLANKS):
             yield Record(line + piece.count("\n", 0, len(piece) - len(content)), content)
         line += piece.count("\n")
 
@@ -34,16 +34,15 @@ class Quoting:
     _HIDDEN = str.maketrans({mark: chr(0xF0000 + ord(mark)) for mark in BLANKS + "(),:;"})  # private-use characters
     _REVEALED = str.maketrans({ord(hidden): chr(mark) for mark, hidden in _HIDDEN.items()})
 
-    def __init__(self, quoted: str, comment: str, starts: str, unquote: Callable[[str], str]) -> None:
-        self.pattern, self.starts, self.unquote = re.compile(f"({quoted})|{comment}"), starts, unquote
-        self.quote = starts[0]
+    def __init__(self, pattern: str, starts: str, unquote: Callable[[str], str]) -> None:
+        """`pattern` matches a quotation, which opens with the first of `starts`, or a comment, with another."""
+        self.pattern, self.starts, self.quote, self.unquote = re.compile(pattern), starts, starts[0], unquote
 
     def hide(self, text: str) -> str:
-        if not any(start in text for start in self.starts):
-            return text
-        return self.pattern.sub(
-            lambda found: found[1].translate(self._HIDDEN) if found[1] else re.sub(".", " ", found[0]), text
-        )
+        return self.pattern.sub(self._hidden, text) if any(start in text for start in self.starts) else text
+
+    def _hidden(self, found: re.Match[str]) -> str:
+        return found[0].translate(self._HIDDEN) if found[0][0] == self.quote else re.sub(".", " ", found[0])
 
     def reveal(self, word: str) -> str:
         return self.unquote(word.translate(self._REVEALED))

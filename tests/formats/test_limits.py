@@ -1,0 +1,75 @@
+import gzip
+import subprocess
+import sys
+
+import pytest
+
+from rootward.errors import FormatError
+from rootward.formats import files, parse, read
+
+ENTITIES = '<!DOCTYPE a [<!ENTITY e0 "ha">{}]><a>&e9;</a>'.format(
+    "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("a.txt", "(a " + "b " * 100 + ")", "max_record_size"),
+        ("a.json", '{"a": "' + "b" * 900 + '"}', "max_record_size"),
+        ("a.csv", "tree,y\n(a " + "b " * 100 + "),1\n", "max_record_size"),
+        ("a.xml", "<a>" + "b" * 100 + "</a>", "max_record_size"),
+        ("a.json", "[" * 30 + "]" * 30, "max_depth"),
+        ("a.json", '{"Plan": ' + '{"Node Type": "x", "Plans": [' * 30 + "]}" * 30 + "}", "max_depth"),
+        ("a.xml", "<a>" * 30 + "</a>" * 30, "max_depth"),
+        ("a.html", "<div>" * 30, "max_depth"),
+        ("a.aig", "aig 30 30 0 0 0\n", "max_count"),
+        ("a.xml", f'<!DOCTYPE a [<!ENTITY e "{"b" * 30}">]><a>&e;</a>', "max_entity_size"),
+        ("a.txt.gz", gzip.compress(b"(a b)\n" * 1000), "max_expansion"),
+    ],
+    ids=lambda value: str(value)[:15],
+)
+def test_each_limit_names_the_option_that_raises_it(load, monkeypatch, name, content, option):
+    monkeypatch.setattr(files, "ALWAYS_ALLOWED", 0)
+    with pytest.raises(FormatError, match=f"raise {option}"):
+        load(name, content, **{option: 20})
+    assert len(read(name, **{option: 10_000})) > 0
+
+
+def test_an_external_entity_is_never_opened(save):
+    with pytest.raises(FormatError, match="never opened"):
+        parse(f'<!DOCTYPE a [<!ENTITY e SYSTEM "{save("other.txt", "text")}">]><a>&e;</a>')
+
+
+def test_an_object_that_holds_itself_is_refused():
+    document = {}
+    document["self"] = document
+    with pytest.raises(FormatError, match="max_depth"):
+        parse(document)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the memory of a process")
+def test_the_default_limits_refuse_within_a_cap_on_memory_and_time(save):
+    names = [
+        save("a.txt.gz", gzip.compress(b"(a ") + gzip.compress(b"b" * 2**20) * 4096),  # 4 GB
+        save("a.json", "[" * 5_000_000),
+        save("a.xml", ENTITIES),
+        save("b.xml", "<a>" * 5_000_000),
+        save("a.aig", "aig 9000000000 9000000000 0 0 0\n"),
+    ]
+    program = """if True:
+        import resource, sys
+        from rootward.formats import read
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + 2**30,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        for name in sys.argv[1:]:
+            try:
+                read(name)
+            except ValueError as error:
+                print(str(error).split("raise ")[1].split(".")[0])
+    """
+    done = subprocess.run([sys.executable, "-c", program, *names], capture_output=True, text=True)
+    assert done.stdout.split() == ["max_record_size", "max_depth", "max_entity_size", "max_depth", "max_count"], (
+        done.stderr
+    )
