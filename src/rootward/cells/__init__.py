@@ -14,6 +14,7 @@ from rootward.cells.neural_tensor import NeuralTensor
 from rootward.cells.ordered import Ordered
 from rootward.cells.plan_unit import PlanUnit
 from rootward.cells.recurrent_mlp import RecurrentMLP
+from rootward.cells.reservoir import Reservoir
 from rootward.cells.statement_encoder import StatementEncoder
 from rootward.cells.tree_convolution import TreeConvolution
 from rootward.cells.tree_gru import TreeGRU
@@ -34,6 +35,7 @@ __all__ = [
     "Ordered",
     "PlanUnit",
     "RecurrentMLP",
+    "Reservoir",
     "StatementEncoder",
     "TreeConvolution",
     "TreeGRU",

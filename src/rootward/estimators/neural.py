@@ -159,13 +159,16 @@ class Neural(Estimator):
         encoder = Encoder(self.use, ignore, settings.min_count, vectors).learn(structures, selection)
         batch = encoder.transform(structures)
         blueprint = Blueprint.of(batch, encoder, settings, labels.level == "nodes")
-        network = _moved(Network(entry.build, blueprint, encoder, target, settings), self.device)
+        network = _moved(entry.network(entry.build, blueprint, encoder, target, settings), self.device)
 
         class_weight = getattr(self, "class_weight", None)
         training = checking = Supervision(network, target, batch, train, class_weight)
         if held:
             checking = Supervision(network, target, encoder.transform(held.structures), held, class_weight)
-        descent = Descent(network, training.loss, structures.sizes, checking.validate, settings, seed)
+        if entry.learner:
+            descent = entry.learner(network, training, checking, settings, seed)
+        else:
+            descent = Descent(network, training.loss, structures.sizes, checking.validate, settings, seed)
         try:
             descent.run(self.verbose)
         finally:
@@ -233,9 +236,8 @@ class Neural(Estimator):
         self.target_ = restore_target(description["target"])
         self.settings_, self.blueprint_ = Settings(**description["settings"]), Blueprint(**description["blueprint"])
         with torch.random.fork_rng(devices=[]):
-            network = Network(
-                registry.resolve(model).build, self.blueprint_, self.encoder_, self.target_, self.settings_
-            )
+            entry = registry.resolve(model)
+            network = entry.network(entry.build, self.blueprint_, self.encoder_, self.target_, self.settings_)
         self.network_ = network.eval().restore(arrays)
         return self
 

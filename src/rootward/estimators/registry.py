@@ -14,6 +14,7 @@ from rootward.cells.ordered import Ordered
 from rootward.errors import DataError
 from rootward.estimators.model import Model
 from rootward.estimators.published import PUBLISHED
+from rootward.estimators.solved import SOLVED
 from rootward.structures import Structures
 from rootward.training.batches import Batch
 from rootward.training.network import Blueprint
@@ -42,6 +43,7 @@ MODELS = {
         lambda b: UpAndDown(b) if b.per_node else Ordered(b.input_size, b.hidden_size, bool(b.edge_size)),
     ),
     **PUBLISHED,
+    **SOLVED,
 }
 
 
