@@ -232,6 +232,17 @@ CASES = {
             "join": nn.Linear(5 * WIDTH, WIDTH),
         },
     ),
+    "sums of embeddings": Case(
+        lambda m, n, c: (
+            m.join(
+                torch.cat(
+                    [n.x + c.h.sum(0), rw.mean(m.embed(c.kind)), (c.weight[:, None] * m.embed(c.relation)).sum(0)]
+                )
+            ).tanh()
+            + m.linear(rw.mean(m.embed(c.relation)))
+        ),
+        lambda: {"embed": embedding(), "join": nn.Linear(3 * WIDTH, WIDTH)},
+    ),
     "weights by node kind": Case(
         lambda m, n, c: torch.tanh(m.w[n.kind] @ (n.x + c.h.sum(0)) + n.x @ m.w[n.kind] + m.b[n.kind]),
         lambda: {"w": (KINDS, WIDTH, WIDTH), "b": (KINDS, WIDTH)},

@@ -273,6 +273,17 @@ def test_functions_over_the_whole_range(function):
     torch.testing.assert_close(h(cell, x, structures=TREES[2]), want, rtol=1e-5, atol=1e-37, equal_nan=True)
 
 
+def test_what_no_parent_reads_may_be_missing():
+    length, kind = torch.rand(TREES.num_nodes, 12), np.ones(TREES.num_nodes, int)
+    length[TREES.roots.tolist()], kind[TREES.roots] = torch.nan, -1
+    cell = Lambda(
+        lambda m, n, c: (m.linear(c.length) * m.embed(c.kind) + c.h).sum(0),
+        linear=nn.Linear(12, 12),
+        embed=nn.Embedding(2, 12),
+    )
+    rw.testing.check_cell(cell, TREES, length=length, kind=kind)
+
+
 def rows(cell, structures, **inputs):
     request = Request(cell, structures, UP, inputs, inputs.pop("edges", None), share=True)
     return entry_for(request).program.schedule(request)[2 * spaces.ROW.slot + 1]

@@ -114,7 +114,7 @@ def listing(roots: Iterable[Value], known: Container[Value] = ()) -> tuple[str, 
         if isinstance(attribute, Link):
             attribute = (
                 f"{attribute.origin.name} to {attribute.name} {attribute.destination.name}"
-                if attribute.name in ("source", "target")
+                if attribute.name in ("source", "target", "sender")
                 else attribute.destination.name
             )
         call = f"{value.operation}{'' if attribute is None else f'[{attribute}]'}"

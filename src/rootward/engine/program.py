@@ -12,7 +12,7 @@ from rootward.engine import schedule, spaces
 from rootward.engine.backends.eager import Evaluator
 from rootward.engine.ir import Value, ordered
 from rootward.engine.location import located
-from rootward.engine.passes.hoist import Distinct
+from rootward.engine.passes.hoist import Distinct, stored_as
 from rootward.engine.passes.tie import tie
 from rootward.engine.request import Request, on_host
 from rootward.engine.spaces import OUTPUT, PARAMETER
@@ -20,7 +20,7 @@ from rootward.engine.tracing.trace import Trace
 from rootward.errors import DataError
 
 _NO_KEYS = np.empty((0, 0), np.int64)
-_LINKS = 16  # arrays as long as the nodes or edges that outputs and fixed links may add to a tape
+_LINKS = 24  # arrays as long as the nodes or edges that outputs and fixed links may add to a tape
 
 
 def _is_random(value: Value) -> bool:
@@ -42,7 +42,10 @@ class Program:
         self._names = {slot: name for name, slot in trace.integers.items()}
         used = {value.attribute for value in self.values if value.operation == "index"}
         self._integers = [(slot, name) for slot, name in self._names.items() if slot in used]
-        self._distinct = [(entry, *self._direct(entry.index)) for entry in graph.distinct]
+        self._distinct = [(entry, *stored_as(entry.index)) for entry in graph.distinct]
+        self._has_senders = any(
+            value.attribute in spaces.TO_SENDER.values() for value in self.values if value.operation == "gather"
+        )
         self._slots = spaces.integer_input(max(len(trace.integers), len(graph.distinct)))
         self._arrays = _LINKS + len(self._integers) + 5 * len(self._distinct)
 
@@ -59,12 +62,6 @@ class Program:
         self._by_position = spaces.POSITIONS in read and request.mode == schedule.DOWN
         self._shares = request.mode != schedule.STEP and not any(map(_is_random, inner)) and spaces.NUMBERS not in read
 
-    @staticmethod
-    def _direct(index: Value) -> tuple[int, int]:
-        """The slot that holds an index and the slot that it is read through; zeros if it must be computed."""
-        through, index = (index.attribute.slot, index.arguments[0]) if index.operation == "gather" else (0, index)
-        return (index.attribute, through) if index.operation == "index" else (0, 0)
-
     def schedule(self, request: Request) -> np.ndarray:
         """The tape for this request. Raises if the structure or an index is not valid."""
         structures, at = request.structures, request.at
@@ -77,6 +74,8 @@ class Program:
         asked = spaces.NUMBERS if at is None else spaces.ROOTS if isinstance(at, str) else spaces.OUTPUT_NODES
         if (place := schedule.add_outputs(tape, asked)) >= 0:
             raise request.node_out_of_range(at[place])
+        if self._has_senders:
+            schedule.add_senders(tape)
         for slot, name in self._integers:
             schedule.add_array(tape, slot, _integers(request.input(name)))
         for entry, origin, through in self._distinct:

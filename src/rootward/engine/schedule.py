@@ -8,10 +8,12 @@ import numpy as np
 
 from rootward.engine.spaces import (
     BRANCH_NODES,
+    BRANCH_SENDERS,
     COUNTS,
     EDGE_ORIGINS,
     GIVEN_EDGES,
     LEAF_NODES,
+    LEAF_SENDERS,
     LEVELS,
     NODE_ROWS,
     NUMBERS,
@@ -197,6 +199,18 @@ def add_outputs(tape: np.ndarray, slot: int) -> int:
             return place
         rows[place] = row_of[node]
     return -1
+
+
+@jit
+def add_senders(tape: np.ndarray) -> None:
+    node_of, sources, leaves = read(tape, ROW_NODES), read(tape, SOURCES), tape[2 * LEAF_NODES + 1]
+    senders = _claim(tape, LEAF_SENDERS, len(node_of))
+    for row in range(len(node_of)):
+        senders[row] = node_of[sources[0] if len(sources) else row]
+    for row in sources:
+        senders[row] = node_of[row]
+    _alias(tape, BRANCH_SENDERS, LEAF_SENDERS, leaves, len(node_of) - leaves)
+    _alias(tape, LEAF_SENDERS, LEAF_SENDERS, 0, leaves)
 
 
 @jit

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 # Slot 0 holds the length of the tape in use, and then the most children that any node has.
 NUMBERS, GIVEN_EDGES, ROW_NODES, NODE_ROWS, ROOTS, LEVELS, COUNTS, POSITIONS, SLOTS = range(1, 10)
-LEAF_NODES, BRANCH_NODES, SOURCES, TARGETS, EDGE_ORIGINS, OUTPUT_ROWS, OUTPUT_NODES, FIRST_FREE = range(10, 34, 3)
+LEAF_NODES, BRANCH_NODES, SOURCES, TARGETS, EDGE_ORIGINS, OUTPUT_ROWS, OUTPUT_NODES = range(10, 31, 3)
+LEAF_SENDERS, BRANCH_SENDERS, FIRST_FREE = range(31, 40, 3)
 UNBOUNDED = 2**62  # as the bound of an integer: it may be anything
 SMALL = (COUNTS, POSITIONS, SLOTS)  # integers that a float holds exactly
 
@@ -60,6 +61,8 @@ TO_NODE = {
     space: Link("node", slot, space, NODE)
     for space, slot in {ROW: ROW_NODES, LEAF: LEAF_NODES, BRANCH: BRANCH_NODES, OUTPUT: OUTPUT_NODES}.items()
 }
+# As TO_NODE, but a root goes to some node that is a child: its own inputs may be missing, since no parent reads them.
+TO_SENDER = {LEAF: Link("sender", LEAF_SENDERS, LEAF, NODE), BRANCH: Link("sender", BRANCH_SENDERS, BRANCH, NODE)}
 TO_GIVEN_EDGE = Link("given", EDGE_ORIGINS, EDGE, GIVEN_EDGE)
 TO_ROW = Link("row", OUTPUT_ROWS, OUTPUT, ROW)
 

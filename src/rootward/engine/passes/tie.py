@@ -52,7 +52,9 @@ def tie(trace: Trace) -> Graph:
             if value.operation == "state":
                 return tied(hoisted(trace.results[side][value.attribute]))
             return (
-                builder.gather(tied(value.arguments[0]), spaces.TO_NODE[side]) if value.operation == "gather" else None
+                builder.gather(tied(value.arguments[0]), spaces.TO_SENDER[side])
+                if value.operation == "gather"
+                else None
             )
 
         return builder.rebuild(message, sides[side], {ROW: side}, own)

@@ -102,17 +102,24 @@ class _Writer:
         record, kind, cursor_address, a_list, b_list, limit = code.arguments
         given, cursor = _operands(record), cursor_address.pointer(INT)
         row, group, count = Variable(cursor[0]), Variable(cursor[1]), Variable(code.integer(0))
-        with code.repeat(lambda: row.get().test("<", given.rows) & count.get().test("<", limit)):
-            wanted = Variable(code.integer(1))
-            with code.when(given.kinds.test("!=", 0)):
-                found = given.kinds.pointer()[row.get() * given.kinds_stride]
-                wanted.set(found.test("==", kind.cast("sitofp", FLOAT)).cast("zext", INT))
-            a_list.pointer(INT)[count.get()] = given.a + (row.get() * given.a_stride + group.get() * given.a_width) * 4
-            b_list.pointer(INT)[count.get()] = given.b + (row.get() * given.b_stride + group.get() * given.b_width) * 4
-            count.set(count.get() + wanted.get())
-            more = (group.get() + 1).test("<", given.groups * wanted.get())
-            row.set(more.choose(row.get(), row.get() + 1))
-            group.set(more.choose(group.get() + 1, 0))
+        wanted = kind.cast("sitofp", FLOAT)
+
+        def is_other() -> Term:
+            found = given.kinds.pointer()[row.get().at_most(given.rows - 1) * given.kinds_stride]
+            return row.get().test("<", given.rows) & (found.test("==", wanted) ^ 1)
+
+        def more() -> Term:
+            with code.when(given.kinds.test("!=", 0) & given.rows.test(">", 0)), code.repeat(is_other):
+                row.set(row.get() + 1)
+            return row.get().test("<", given.rows) & count.get().test("<", limit)
+
+        with code.repeat(more):
+            for to, (first, stride, width) in (a_list, given[:3]), (b_list, given[3:6]):
+                to.pointer(INT)[count.get()] = first + (row.get() * stride + group.get() * width) * 4
+            count.set(count.get() + 1)
+            stays = (group.get() + 1).test("<", given.groups)
+            row.set(stays.choose(row.get(), row.get() + 1))
+            group.set(stays.choose(group.get() + 1, 0))
         cursor[0], cursor[1] = row.get(), group.get()
         return code.finish(count.get())
 
