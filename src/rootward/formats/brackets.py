@@ -70,7 +70,7 @@ class Brackets(Reader):
 class SExpressions(Brackets):
     """Brackets with "strings" and ; comments. A quote before a bracket is dropped."""
 
-    quoting = Quoting(r"""\"(?:[^"\\]|\\.)*+"|;[^\n]*|['`](?=\()""", "\";'`", lambda word: word)
+    quoting = Quoting({'"': r'"(?:[^"\\]|\\.)*+"', ";": r";.*", "'": r"'(?=\()", "`": r"`(?=\()"}, str)
 
 
 def _imbalance(tokens: Tokens, opens: np.ndarray, depths: np.ndarray) -> Malformed:

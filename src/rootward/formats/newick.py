@@ -27,11 +27,10 @@ for _before, _after in {
 
 # A quote in the middle of a name, as in d'Urville, is a letter.
 _QUOTING = Quoting(
-    r"'(?<![^\s(),;\]]')(?:[^'\n]|'')*+'|\[[^\[\]]*+\]",
-    "'[",
+    {"'": r"'(?<![^\s(),;\]]')(?:[^'\n]|'')*+'", "[": r"\[[^\[\]]*+\]"},
     lambda word: word[1:-1].replace("''", "'") if word[0] == word[-1] == "'" else word,
 )
-_ENDS = re.compile(r";|\n(?<![(,]\n)(?=\()")  # a bracket in the first column starts a tree, even without a `;`
+_ENDS = ";", r"\n(?<![(,]\n)(?=\()"  # a bracket in the first column starts a tree, even without a `;`
 
 
 @dataclass(kw_only=True)
@@ -39,10 +38,12 @@ class Newick(Reader):
     def split(self, file: File) -> Iterator[Record]:
         for line, text in file.blocks(r";[ \t]*\n"):
             text = _QUOTING.hide(text)
-            yield from records_at(text, line, [0, *(found.end() for found in _ENDS.finditer(text))])
+            yield from records_at(
+                text, line, [0, *sorted(found.end() for end in _ENDS for found in re.finditer(end, text))]
+            )
 
     def build(self, contents: list[str]) -> Structures:
-        ended = [text if ";" in _QUOTING.hide(text) else text + ";" for text in contents]
+        ended = [text if text.endswith(";") or ";" in _QUOTING.hide(text) else text + ";" for text in contents]
         tokens = Tokens(ended, "(),:;", _QUOTING)
         kinds = np.where((tokens.kinds == NAME) & (np.roll(tokens.kinds, 1) == COLON), LENGTH, tokens.kinds)
         before = np.concatenate([[END], kinds[:-1]])

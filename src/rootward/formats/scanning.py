@@ -34,12 +34,13 @@ class Quoting:
     _HIDDEN = str.maketrans({mark: chr(0xF0000 + ord(mark)) for mark in BLANKS + "(),:;"})  # private-use characters
     _REVEALED = str.maketrans({ord(hidden): chr(mark) for mark, hidden in _HIDDEN.items()})
 
-    def __init__(self, pattern: str, starts: str, unquote: Callable[[str], str]) -> None:
-        """`pattern` matches a quotation, which opens with the first of `starts`, or a comment, with another."""
-        self.pattern, self.starts, self.quote, self.unquote = re.compile(pattern), starts, starts[0], unquote
+    def __init__(self, patterns: dict[str, str], unquote: Callable[[str], str]) -> None:
+        """`patterns` has that of a quotation, then those of comments, each under its first character."""
+        self.patterns, self.quote, self.unquote = patterns, next(iter(patterns)), unquote
 
     def hide(self, text: str) -> str:
-        return self.pattern.sub(self._hidden, text) if any(start in text for start in self.starts) else text
+        needed = [pattern for start, pattern in self.patterns.items() if start in text]  # one alone scans much faster
+        return re.sub("|".join(needed), self._hidden, text) if needed else text
 
     def _hidden(self, found: re.Match[str]) -> str:
         return found[0].translate(self._HIDDEN) if found[0][0] == self.quote else re.sub(".", " ", found[0])

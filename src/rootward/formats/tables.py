@@ -107,7 +107,7 @@ class Table:
             elif any(place < len(cells) and cells[place] is not None for place in unnamed):
                 yield (
                     line,
-                    Malformed(f"a value here has no header on line {self.header_line}. Name its column."),
+                    Malformed(f"a value here has no header on line {self.header_line}. Add one."),
                 )
             else:
                 yield line, cells if len(cells) == width else (cells + [None] * width)[:width]
