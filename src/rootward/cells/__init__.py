@@ -1,5 +1,6 @@
 """Published cells, each a few lines on the public API."""
 
+from rootward.cells import graph
 from rootward.cells.attentive_lstm import AttentiveLSTM
 from rootward.cells.basic import Basic
 from rootward.cells.child_sum_lstm import ChildSumLSTM
@@ -40,4 +41,5 @@ __all__ = [
     "TreeConvolution",
     "TreeGRU",
     "Untied",
+    "graph",
 ]

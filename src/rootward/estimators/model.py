@@ -22,6 +22,8 @@ class Model(NamedTuple):
     learner : callable, optional
         What trains in place of `Descent`, with the same `run`, `history` and `best`. It is made from the network, the
         `Supervision` of the training and of the held-out data (the same, if there is none), the settings and the seed.
+    adapt : callable
+        From the training `Examples` to the defaults that depend on them.
     """
 
     summary: str
@@ -29,3 +31,4 @@ class Model(NamedTuple):
     defaults: Mapping[str, Any] = {}
     network: type[Network] = Network
     learner: Callable[..., Any] | None = None
+    adapt: Callable[[Any], Mapping[str, Any]] = lambda _: {}

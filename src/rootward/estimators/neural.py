@@ -18,6 +18,7 @@ from rootward.training import metrics
 from rootward.training.encoder import Encoder
 from rootward.training.loop import Descent
 from rootward.training.network import Blueprint, Network
+from rootward.training.sampling import training_items
 from rootward.training.selection import as_names, select
 from rootward.training.settings import Settings
 from rootward.training.splits import Examples, hold_out
@@ -38,8 +39,8 @@ class Neural(Estimator):
     model : str, Cell or callable
         A name from `rootward models`; "auto" chooses by the shape of the data. Or your own cell, which reads
         `node.x`, or a class or function that makes one from `(input_size, hidden_size)`.
-    hidden_size, input_size, input_dropout, dropout, pooling, min_count, optimizer, learning_rate, weight_decay,
-    batch_size, batch_nodes, epochs, patience
+    hidden_size, input_size, input_dropout, dropout, pooling, shortcut, min_count, optimizer, learning_rate,
+    weight_decay, batch_size, batch_nodes, epochs, patience
         None leaves each to the model. docs/training.md has the table.
     use, ignore : column names
         The only columns to use as inputs; and columns to leave out.
@@ -75,6 +76,7 @@ class Neural(Estimator):
     input_dropout: float | None = None
     dropout: float | None = None
     pooling: str | None = None
+    shortcut: bool | None = None
     min_count: int | None = None
     optimizer: str | None = None
     learning_rate: float | None = None
@@ -154,7 +156,7 @@ class Neural(Estimator):
             model = registry.choose(structures, selection.inputs)
         entry = registry.resolve(model)
         given = {field.name: value for field in fields(Settings) if (value := getattr(self, field.name)) is not None}
-        settings = Settings(**{**entry.defaults, **given})
+        settings = Settings(**{**entry.defaults, **entry.adapt(train), **given})
         vectors = WordVectors.choose(self.vectors, self.contextual, structures, selection.inputs["nodes"])
         encoder = Encoder(self.use, ignore, settings.min_count, vectors).learn(structures, selection)
         batch = encoder.transform(structures)
@@ -168,7 +170,7 @@ class Neural(Estimator):
         if entry.learner:
             descent = entry.learner(network, training, checking, settings, seed)
         else:
-            descent = Descent(network, training.loss, structures.sizes, checking.validate, settings, seed)
+            descent = Descent(network, *training_items(training, settings, seed), checking.validate, settings, seed, network.paces(batch))
         try:
             descent.run(self.verbose)
         finally:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rootward import engine
 from rootward.cells.ordered import Ordered
 from rootward.errors import DataError
+from rootward.estimators.graph_models import GRAPH_MODELS, choose_graph_model
 from rootward.estimators.model import Model
 from rootward.estimators.published import PUBLISHED
 from rootward.estimators.solved import SOLVED
@@ -41,14 +42,18 @@ MODELS = {
     "ordered": Model(
         "a gated cell that takes any number of children and sees their order and edges",
         lambda b: UpAndDown(b) if b.per_node else Ordered(b.input_size, b.hidden_size, bool(b.edge_size)),
+        {"shortcut": True},
     ),
     **PUBLISHED,
+    **GRAPH_MODELS,
     **SOLVED,
 }
 
 
 def choose(structures: Structures, inputs: dict[str, list[str]]) -> str:
     """The model that suits the shape of the data and its input columns, by level."""
+    if for_graphs := choose_graph_model(structures, inputs):
+        return for_graphs
     inner = structures.arity > 0
     columns = [structures.nodes[name] for name in inputs["nodes"]]
     if structures.arity.max(initial=0) == 2 and not inputs["edges"] and all(c.dtype == object for c in columns):
@@ -65,8 +70,8 @@ def resolve(model: Any) -> Model:
             raise DataError(f"there is no model {model!r}. Choose auto or one of: {', '.join(MODELS)}.")
         return MODELS[model]
     if isinstance(model, nn.Module):
-        widths = [layer.in_features for layer in model.modules() if isinstance(layer, nn.Linear)]
-        width = getattr(model, "input_size", widths[0] if widths else None)
+        widths = (getattr(layer, name, 0) for layer in model.modules() for name in ("input_size", "in_features"))
+        width = next(filter(None, widths), None)
         return Model(type(model).__name__, lambda _: deepcopy(model), {"input_size": width} if width else {})
     if not callable(model):
         raise DataError(f"model must be a name, a cell or a cell's class, not {model!r}.")

@@ -1,0 +1,138 @@
+"""The models for graphs with cycles, and when "auto" takes one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from rootward.cells import graph as cells
+from rootward.estimators.model import Model
+from rootward.models.graph_networks import GatedNetwork, GraphNetwork, WalkNetwork
+from rootward.structures import Structures
+from rootward.training.network import Blueprint, Factory
+from rootward.training.splits import Examples
+
+FEW = 10  # graphs; fewer are taken for networks whose nodes are the examples
+SCARCE = 200  # labels; with more, dropout and weight decay ease off
+FANOUTS = (10, 10)
+
+# A graph has no root to pool.
+MANY_GRAPHS = {"pooling": "sum+mean+max", "input_dropout": 0.0}
+
+
+def _for_few_graphs(train: Examples) -> dict[str, Any]:
+    """An epoch is one step here, and the fewer the labels, the more they need holding back."""
+    if train.labels.level != "nodes" or len(train.structures) >= FEW:
+        return {}
+    scarcity = min(SCARCE / int(train.labelled().sum()), 1.0)
+    dropout = round(0.5 * scarcity**0.25, 2)
+    return {
+        "input_size": 32,
+        "input_dropout": dropout,
+        "dropout": dropout,
+        "learning_rate": 0.02,
+        "weight_decay": scarcity,
+        "batch_size": 512,
+        "patience": 30,
+    }
+
+
+def _model(summary: str, build: Factory, **defaults: Any) -> Model:
+    return Model(summary, build, MANY_GRAPHS | defaults, adapt=_for_few_graphs)
+
+
+def _convolutions(
+    layer: Callable[[int, int], cells.GraphCell], network: type[GraphNetwork] = GraphNetwork, **options: Any
+) -> Factory:
+    """Two layers for a target on nodes, where more would blur them together, and four for one on whole graphs."""
+
+    def build(b: Blueprint) -> nn.Module:
+        widths = [b.input_size] + [b.hidden_size] * (1 if b.per_node else 3)
+        layers = [layer(width, b.hidden_size) for width in widths]
+        return network(layers, dropout=b.dropout * b.per_node, **{"activation": torch.relu} | options)
+
+    return build
+
+
+class _Widened(nn.Module):
+    """A body whose layers keep their width, behind a linear map to that width."""
+
+    def __init__(self, b: Blueprint, body: nn.Module, activation: nn.Module | None = None) -> None:
+        super().__init__()
+        self.widen, self.body = nn.Sequential(nn.Linear(b.input_size, b.hidden_size), activation or nn.Identity()), body
+
+    def forward(self, batch: Any, x: torch.Tensor, edges: torch.Tensor | None) -> torch.Tensor:
+        return self.body(batch, self.widen(x), edges)
+
+
+def _residual(b: Blueprint) -> nn.Module:
+    layers = [cells.Residual(b.hidden_size) for _ in range(4)]
+    return _Widened(b, GraphNetwork(layers, edge_size=b.hidden_size))
+
+
+def _gin(b: Blueprint) -> nn.Module:
+    layers = [cells.GIN(b.hidden_size, b.hidden_size, bool(b.edge_size)) for _ in range(2 if b.per_node else 4)]
+    return _Widened(b, GraphNetwork(layers, lambda h: functional.layer_norm(h, h.shape[1:]), edge_size=b.edge_size))
+
+
+def _disentangled(b: Blueprint) -> nn.Module:
+    layers = [cells.DisenGCN(b.hidden_size) for _ in range(4)]
+    return _Widened(b, GraphNetwork(layers, torch.relu, b.dropout), nn.ReLU())
+
+
+GRAPH_MODELS = {
+    "residual": _model("for graphs: four residual layers that see edges and their direction", _residual),
+    "gcn": _model("graph convolutions, normalised by the degrees of both ends", _convolutions(cells.GCN)),
+    "gcn-row": _model(
+        "graph convolutions that average a node with its neighbours",
+        _convolutions(lambda *sizes: cells.GCN(*sizes, normalisation="row")),
+    ),
+    "chebyshev": _model("spectral graph filters, as polynomials of the Laplacian", _convolutions(cells.Chebyshev)),
+    "sage": _model("GraphSAGE; samples neighbours in a large graph", _convolutions(cells.GraphSAGE, fanouts=FANOUTS)),
+    "pinsage": _model(
+        "GraphSAGE on the neighbours that random walks visit most",
+        _convolutions(cells.PinSage, WalkNetwork, activation=None, fanouts=FANOUTS),
+    ),
+    "gin": _model("the graph isomorphism network", _gin),
+    "gat": _model(
+        "graph attention with four heads; samples neighbours in a large graph",
+        _convolutions(cells.GAT, activation=functional.elu, fanouts=FANOUTS),
+    ),
+    "disengcn": _model("graph convolutions that route each neighbour to one of four channels", _disentangled),
+    "edge-conv": _model(
+        "the maximum over a node's differences from its neighbours",
+        _convolutions(cells.EdgeConvolution, activation=None),
+    ),
+    "ggnn": _model(
+        "the gated graph network, with typed edges and a gated readout",
+        lambda b: GatedNetwork(b.input_size, b.hidden_size, typed=bool(b.edge_size)),
+        pooling="sum",
+    ),
+    "scarselli": _model(
+        "the original graph network: a fixed point, with a contraction penalty",
+        lambda b: GraphNetwork([cells.Scarselli(b.input_size, b.hidden_size)], edge_size=b.hidden_size),
+    ),
+    "ugrnn": _model(
+        "for molecules: a recursive network for each root atom, summed",
+        lambda b: GraphNetwork([cells.UGRNN(b.input_size, b.hidden_size)], edge_size=b.edge_size),
+        pooling="sum",
+    ),
+    "dmpnn": _model(
+        "for molecules: message passing between directed bonds",
+        lambda b: GraphNetwork([cells.DMPNN(b.input_size, b.hidden_size)], edge_size=b.edge_size),
+    ),
+}
+
+
+def choose_graph_model(structures: Structures, inputs: Mapping[str, list[str]]) -> str | None:
+    """The model for data that has cycles, or None for data that can be folded."""
+    hints = structures.reading
+    # An edge list often gives each undirected edge once, and then no cycle follows the edges' direction.
+    listed = hints.get("options", {}).get("format") == "edges" and (structures.counts[:, 1] >= structures.sizes).any()
+    if not (hints.get("undirected") or listed or (structures.heights < 0).any()):
+        return None
+    return "sage" if len(structures) < FEW and not inputs["edges"] else "residual"
