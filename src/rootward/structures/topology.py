@@ -24,6 +24,8 @@ def offsets(counts: np.ndarray) -> np.ndarray:
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`range(start, start + length)` for each pair, joined."""
+    if len(starts) == 1:  # an item of a data set
+        return np.arange(starts.item(), starts.item() + lengths.item())
     before = offsets(lengths)
     return (starts - before[:-1]).repeat(lengths) + np.arange(before[-1])
 
@@ -77,8 +79,8 @@ def chosen(index: Any, length: int) -> np.ndarray:
             f"index structures by an integer, a slice, integers or a mask of length {length}. "
             "Columns are in .nodes, .edges and .globals."
         )
-    if array.min() < -length or array.max() >= length:
-        raise IndexError(f"index {array[(array < -length) | (array >= length)][0]} is outside {length} structures.")
+    if len(outside := array[(array < -length) | (array >= length)]):
+        raise IndexError(f"index {outside[0]} is outside {length} structures.")
     return array.astype(np.int64) % length
 
 
