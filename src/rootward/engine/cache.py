@@ -33,7 +33,7 @@ class Entry:
 
 def entry_for(request: Request) -> Entry:
     cell, structures, has_leaves = request.cell, request.structures, True
-    if request.mode == STEP:
+    if request.mode == STEP and structures.edges.rows >= structures.nodes.rows:
         if "has leaves" not in structures.schedules:
             structures.schedules["has leaves"] = not structures.arity.all()
         has_leaves = structures.schedules["has leaves"]

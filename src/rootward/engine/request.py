@@ -44,6 +44,8 @@ class Request:
         self.fixed_weights = False  # the caller wants no gradient of them
         self.only = None if only is None else (only,) if isinstance(only, str) else tuple(only)
         self.signature: list[Any] = [mode, self.only]
+        self.nodes: dict[str, Any] = {}
+        self.edges: dict[str, Any] = {}
         self.nodes = self._checked(nodes, structures.nodes.rows, "node")
         self.edges = self._checked(edges, structures.edges.rows, "edge") if edges else {}
         self.at: Any = at if at is None or (type(at) is str and at == "root") else self._nodes_asked(at)
@@ -77,8 +79,13 @@ class Request:
 
     def precision(self) -> tuple[torch.dtype, torch.device]:
         """The cell's float type and device; those of the inputs if it has no weights."""
-        inputs = (getattr(self, role, {}).values() for role in ("nodes", "edges"))
-        for tensor in chain(self.cell.parameters(), self.cell.buffers(), *inputs):
+        modules: list[Any] = [self.cell]
+        for module in modules:  # many times quicker than `parameters()`
+            for tensor in (*module._parameters.values(), *module._buffers.values()):
+                if tensor is not None and tensor.is_floating_point():
+                    return tensor.dtype, tensor.device
+            modules += [inner for inner in module._modules.values() if inner is not None]
+        for tensor in chain(self.nodes.values(), self.edges.values()):
             if isinstance(tensor, Tensor) and tensor.is_floating_point():
                 return tensor.dtype, tensor.device
         return torch.get_default_dtype(), torch.device("cpu")
