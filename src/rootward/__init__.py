@@ -8,7 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rootward import cells, models, testing
-    from rootward.engine import Cell, Fields, States, amax, describe, fixed_point, fold, frozen, iterate, mean
+    from rootward.engine import (
+        Cell,
+        Fields,
+        States,
+        amax,
+        describe,
+        fixed_point,
+        fold,
+        frozen,
+        iterate,
+        margin_loss,
+        mean,
+        merge,
+        unfold,
+    )
     from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
     from rootward.estimators import Classifier, Embedder, Regressor, load
     from rootward.formats import read, write
@@ -39,16 +53,33 @@ __all__ = [
     "frozen",
     "iterate",
     "load",
+    "margin_loss",
     "mean",
+    "merge",
     "models",
     "read",
     "testing",
+    "unfold",
     "write",
 ]
 
 _MODULES = ("cells", "models", "testing")
 _HOMES = {
-    "engine": ("Cell", "Fields", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
+    "engine": (
+        "margin_loss",
+        "merge",
+        "unfold",
+        "Cell",
+        "Fields",
+        "States",
+        "amax",
+        "describe",
+        "fixed_point",
+        "fold",
+        "frozen",
+        "iterate",
+        "mean",
+    ),
     "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),
     "estimators": ("Classifier", "Embedder", "Regressor", "load"),
     "formats": ("read", "write"),

@@ -16,6 +16,7 @@ from rootward.cells.ordered import Ordered
 from rootward.cells.plan_unit import PlanUnit
 from rootward.cells.recurrent_mlp import RecurrentMLP
 from rootward.cells.reservoir import Reservoir
+from rootward.cells.scored import Scored
 from rootward.cells.statement_encoder import StatementEncoder
 from rootward.cells.tree_convolution import TreeConvolution
 from rootward.cells.tree_gru import TreeGRU
@@ -37,6 +38,7 @@ __all__ = [
     "PlanUnit",
     "RecurrentMLP",
     "Reservoir",
+    "Scored",
     "StatementEncoder",
     "TreeConvolution",
     "TreeGRU",
