@@ -28,8 +28,8 @@ class DagGRU(Cell):
     def __init__(self, input_size: int, hidden_size: int, edge_inputs: bool = False) -> None:
         super().__init__(h=hidden_size)
         self.edge_inputs = edge_inputs
-        self.score = nn.Linear(hidden_size, 1, bias=False)
         self.step = nn.GRUCell(input_size, hidden_size)
+        self.score = nn.Linear(hidden_size, 1, bias=False)
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
         messages = children.h * (1 + children.edge) if self.edge_inputs else children.h

@@ -12,11 +12,11 @@ class NeuralTensor(Cell):
     Socher, Perelygin, Wu, Chuang, Manning, Ng and Potts (2013), "Recursive deep models for semantic compositionality
     over a sentiment treebank": the RNTN. With s = [h_1; ...; h_N]::
 
-        h   = tanh(V x + b_leaf)                        at a leaf
-        h_i = tanh(s' T_i s + (W s + V x + b)_i)        elsewhere
+        h   = tanh(V x + b_leaf)                              at a leaf
+        h_i = tanh(s' T_i s / len(s) + (W s + V x + b)_i)     elsewhere
 
-    A missing child is zero. With `inner_inputs=False`, only leaves read `x`. The tensor has N^2 hidden_size^3 numbers,
-    so keep the state narrow: the paper's has about 30.
+    The division is ours: without it, one step of AdaGrad on all of T saturates every unit. A missing child is zero.
+    With `inner_inputs=False`, only leaves read `x`. T has N^2 hidden_size^3 numbers, so keep the state narrow.
 
     Shapes
     ------
@@ -30,12 +30,11 @@ class NeuralTensor(Cell):
         self.from_input = nn.Linear(input_size, hidden_size)
         self.from_children = nn.Linear(arity * hidden_size, hidden_size)
         self.tensor = nn.Bilinear(arity * hidden_size, arity * hidden_size, hidden_size, bias=False)
-        nn.init.normal_(self.tensor.weight, std=0.1 / (arity * hidden_size))  # it starts as the basic network
 
     def leaf(self, node: Fields) -> Tensor:
         return torch.tanh(self.from_input(node.x))
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
         stacked = children.h.flatten()
-        merged = self.tensor(stacked, stacked) + self.from_children(stacked)
+        merged = self.tensor(stacked, stacked) / len(stacked) + self.from_children(stacked)
         return torch.tanh(merged + self.from_input(node.x) if self.inner_inputs else merged)

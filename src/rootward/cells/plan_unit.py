@@ -27,7 +27,7 @@ class PlanUnit(Cell):
 
     def __init__(self, input_size: int, hidden_size: int, kinds: int, arity: int = 2, layers: int = 2) -> None:
         super().__init__(h=hidden_size)
-        self.arity = arity
+        self.arity, self.input_size = arity, input_size
         widths = [input_size + arity * hidden_size] + [hidden_size] * layers
         # All kinds start alike, so that a rare one does not hand its parent noise.
         starts = [torch.randn(hidden_size, width) / width**0.5 for width in widths]

@@ -28,9 +28,11 @@ class TreeConvolution(Cell):
     def __init__(self, input_size: int, hidden_size: int, activation: Callable[[Tensor], Tensor] = torch.tanh) -> None:
         super().__init__(h=hidden_size)
         self.activation = activation
-        self.window = nn.Linear(3 * input_size, hidden_size)
+        self.top = nn.Linear(input_size, hidden_size)
+        self.left = nn.Linear(input_size, hidden_size, bias=False)
+        self.right = nn.Linear(input_size, hidden_size, bias=False)
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
-        right = torch.where(children.count > 1, children.position / (children.count - 1).clamp(min=1), 0.5)[:, None]
-        sides = ((1 - right) * children.x).sum(0), (right * children.x).sum(0)
-        return self.activation(self.window(torch.cat([node.x, *sides])))
+        r = torch.where(children.count > 1, children.position / (children.count - 1).clamp(min=1), 0.5)[:, None]
+        below = (1 - r) * self.left(children.x) + r * self.right(children.x)
+        return self.activation(self.top(node.x) + below.sum(0))
