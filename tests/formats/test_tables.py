@@ -47,7 +47,7 @@ def test_excel_and_parquet(load, name, method):
         (["1,200", "3"], "decimals or thousands", {"decimal": ","}, [1.2, 3]),
         (["1,200", "3"], "decimals or thousands", {"decimal": "."}, [1200, 3]),
         (["02/01/2021"], "day or the month", {"day_first": True}, [np.datetime64("2021-01-02")]),
-        (["1.5", "2", "about 3"], "but also 'about 3'", {"types": {"y": "text"}}, ["1.5", "2", "about 3"]),
+        (["1.5", "2", "2", "about 3"], "but also 'about 3'", {"types": {"y": "text"}}, ["1.5", "2", "2", "about 3"]),
     ],
 )
 def test_an_ambiguous_column_is_refused_until_an_option_settles_it(load, values, message, options, want):
@@ -74,6 +74,11 @@ def test_an_ambiguous_column_is_refused_until_an_option_settles_it(load, values,
 def test_bad_tables(load, text, message):
     with pytest.raises(FormatError, match=message):
         load("a.csv", text)
+
+
+def test_saved_types_give_way_to_a_file_that_spells_numbers_otherwise(load):
+    options = load("a.csv", "tree,x,y\n(a b),1200.5,0.5\n").reading["options"]
+    assert load("b.csv", "tree;x;y\n(a b);1.200;0,5\n", **options).globals["x"] == [1200]
 
 
 def test_a_skipped_row_is_listed_by_its_id(load):

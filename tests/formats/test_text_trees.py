@@ -48,6 +48,7 @@ def test_s_expressions_have_strings_and_comments():
 def test_terms_and_inex():
     term = parse("f(a, g(X), [1, 'it''s (so)'], h()). % note")
     assert drawn(term) == "f(a g(X) [](1 it's (so)) h)" and term.nodes["label"][term.nodes["variable"]] == ["X"]
+    assert drawn(parse("max(1.5, 2, 3, 4)")) == "max(1.5 2 3 4)"
     tree = parse("10:1(31(65($)) 4($))")
     assert drawn(tree) == "1(31(65) 4)" and tree.globals["class"].tolist() == [10]
 

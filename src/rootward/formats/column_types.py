@@ -133,7 +133,7 @@ class Survey:
                 f"column {name!r} holds dates such as {self.marked or self.stray} that may start with the day or the "
                 "month. Pass day_first=True or day_first=False."
             )
-        if best == "text" and is_used and self.stray and self.fractions and self.numbers * 3 >= self.filled * 2:
+        if best == "text" and is_used and self.stray and self.fractions and self.numbers * 4 >= self.filled * 3:
             raise FormatError(
                 f"column {name!r} holds numbers, but also {self.stray[:60]!r}. Correct or empty that value, or pass "
                 f'types={{"{name}": "text"}}.'
@@ -178,17 +178,19 @@ class Schema:
         stated = {(".", COMMA), (",", POINT), (True, MONTH_FIRST), (False, DAY_FIRST)}
         excluded = {spelling for option, spelling in stated if option in (reader.decimal, reader.day_first)}
         for (owner, name), survey in self.surveys.items():
-            spelling = wanted.get(name, wanted.get(f"{owner}.{name}"))
-            if spelling not in survey.fits:
-                is_used = name in reader.targets or reader.is_input(owner, name)
-                spelling = survey.choose(name, excluded or self._contradicted(survey), is_used)
+            unlikely = self._unlikely(survey, excluded)
+            spelling = wanted.get(name) or wanted.get(f"{owner}.{name}")
+            if spelling not in survey.fits or (spelling in unlikely and name not in wanted):
+                # The labels of brackets and terms may well mix numbers with words.
+                is_used = (name in reader.targets or reader.is_input(owner, name)) and name not in reader.untyped
+                spelling = survey.choose(name, unlikely, is_used)
             yield owner, name, spelling
 
-    def _contradicted(self, survey: Survey) -> set[str]:
-        """Where a column could be read in two ways, the one that the other columns speak against."""
-        against = set()
+    def _unlikely(self, survey: Survey, excluded: set[str]) -> set[str]:
+        """Where a column could be read in two ways, the one that the options or else the other columns rule out."""
+        against = set(excluded)
         for pair in {POINT, COMMA}, {DAY_FIRST, MONTH_FIRST}:
-            if pair <= survey.fits and "integer" not in survey.fits:
+            if pair <= survey.fits - excluded and "integer" not in survey.fits:
                 ruled_out = {min(rest) for other in self.surveys.values() if len(rest := pair - other.fits) == 1}
                 against |= ruled_out if len(ruled_out) == 1 else set()
         return against

@@ -174,6 +174,8 @@ def _at(path: Path, settings: Reader) -> list[File]:
             archive = zipfile.ZipFile(path)
         except _DAMAGE as error:
             raise FormatError(f"{path} cannot be read: {error}. Check that it is whole.") from None
+        if any(info.flag_bits & 1 for info in archive.infolist()):
+            raise FormatError(f"{path} is encrypted. Unpack it first.")
         members = [info for info in archive.infolist() if not info.is_dir() and _is_visible(PurePath(info.filename))]
         files = [
             File(f"{path}/{info.filename}", info.compress_size, partial(archive.open, info), settings, False)

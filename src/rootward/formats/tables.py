@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -94,21 +95,15 @@ class Table:
         for line, cells in self._filled_rows():
             if line <= self.header_line:
                 continue
-            short = len(cells) < width and any(self.names[len(cells) :])
-            if short or (len(cells) > width and any(cell is not None for cell in cells[width:])):
-                if not str(cells[0]).startswith("#"):
-                    yield (
-                        line,
-                        Malformed(
-                            f"this row has {len(cells)} cells, but the header on line {self.header_line} has {width}. "
-                            f"Put quotes around any cell that holds {self.separator!r}, and remove notes below the table."
-                        ),
-                    )
+            too_short = any(self.names[len(cells) :])
+            if too_short and str(cells[0]).startswith("#"):
+                continue  # a comment
+            if too_short or any(cell is not None for cell in cells[width:]):
+                problem = f"this row has {len(cells)} cells, but the header on line {self.header_line} has {width}."
+                remedy = f"Put quotes around any cell that holds {self.separator!r}, and remove notes below the table."
+                yield line, Malformed(f"{problem} {remedy}")
             elif any(place < len(cells) and cells[place] is not None for place in unnamed):
-                yield (
-                    line,
-                    Malformed(f"a value here has no header on line {self.header_line}. Add one."),
-                )
+                yield line, Malformed(f"a value here has no header on line {self.header_line}. Add one.")
             else:
                 yield line, cells if len(cells) == width else (cells + [None] * width)[:width]
 
@@ -185,7 +180,8 @@ class Table:
             name = self.file.settings.sheet
             if name is not None and name not in book.sheet_names:
                 raise FormatError(f"{self.file.name} has no sheet {name!r}. Those there are: {book.sheet_names}.")
-            sheets = {each: book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)}
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of merged cells, unused here
+                sheets = {each: book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)}
             used = [each for each, sheet in sheets.items() if sheet.height > 1]
             used = [each for each in used if sheets[each].width > 1] or used  # one column is a page of notes
             if len(used) > 1:
@@ -193,14 +189,13 @@ class Table:
             rows = sheets[used[0]].to_python(skip_empty_area=False) if used else []
         except calamine.CalamineError as error:
             raise FormatError(f"{self.file.name} cannot be read as a spreadsheet: {error}") from None
-        for line, row in enumerate(rows, 1):  # a spreadsheet keeps whole numbers as floats
-            yield (
-                line,
-                [
-                    int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**53 else cell_of(cell)
-                    for cell in row
-                ],
-            )
+        for line, row in enumerate(rows, 1):
+            yield line, [int(cell) if _is_whole(cell) else cell_of(cell) for cell in row]
+
+
+def _is_whole(cell: Any) -> bool:
+    """A spreadsheet keeps its integers as floats."""
+    return type(cell) is float and cell.is_integer() and abs(cell) < 2**53
 
 
 def cell_of(value: Any) -> Any:
