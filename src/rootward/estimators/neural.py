@@ -170,7 +170,14 @@ class Neural(Estimator):
         if entry.learner:
             descent = entry.learner(network, training, checking, settings, seed)
         else:
-            descent = Descent(network, *training_items(training, settings, seed), checking.validate, settings, seed, network.paces(batch))
+            descent = Descent(
+                network,
+                *training_items(training, settings, seed),
+                checking.validate,
+                settings,
+                seed,
+                network.paces(batch),
+            )
         try:
             descent.run(self.verbose)
         finally:

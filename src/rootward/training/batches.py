@@ -38,6 +38,14 @@ class Rows(NamedTuple):
         pretrained = self.pretrained and (self.pretrained[0][rows], self.pretrained[1])
         return Rows(self.codes.take(rows, 0), self.numbers.take(rows, 0), bags, pretrained)
 
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every use of the embedding table: by which of these rows, and of which of its rows."""
+        rows = np.arange(len(self.codes))
+        users, ids = rows.repeat(self.codes.shape[1]), self.codes.ravel()
+        if not self.bags:
+            return users, ids
+        return np.append(users, rows.repeat(np.diff(self.bags.offsets))), np.append(ids, self.bags.ids)
+
 
 class Batch:
     """Structures with their encoded inputs. Index it with an array of structure numbers for a smaller batch.

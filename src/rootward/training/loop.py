@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Descent:
         The nodes in each item.
     validate : callable
         Returns held-out figures. Their `error` decides which weights are best, and when to stop.
+    paces : mapping, optional
+        As for `Optimizer`.
 
     Attributes
     ----------
@@ -57,11 +59,12 @@ class Descent:
         validate: Callable[[], dict[str, float]],
         settings: Settings,
         seed: int,
+        paces: Mapping[Tensor, Tensor] | None = None,
     ) -> None:
         self.module, self.loss, self.sizes, self.validate = module, loss, sizes, validate
         self.settings, self.seed = settings, seed
         self.weights = [weight for weight in module.parameters() if weight.requires_grad]
-        self.optimizer = Optimizer(self.weights, settings)
+        self.optimizer = Optimizer(self.weights, settings, paces)
         self.averages = [weight.detach().clone() for weight in self.weights]
         self.epoch = self.step = self.last_gain = self.averaged = 0
         self.history: list[dict[str, Any]] = []
