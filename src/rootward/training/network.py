@@ -14,8 +14,9 @@ from rootward.errors import CellError
 from rootward.training.batches import Batch
 from rootward.training.encoder import Encoder
 from rootward.training.features import Lookup
-from rootward.training.readouts import choose_readout
+from rootward.training.readouts import Additive, choose_readout
 from rootward.training.settings import Settings
+from rootward.training.shortcuts import choose_shortcut, row_paces
 from rootward.training.targets import Target
 
 SPARSE_FROM = 200_000  # numbers in an embedding table; a larger one is updated only in the rows that a batch used
@@ -93,6 +94,22 @@ class Network(nn.Module):
                 self.fed = cells.Fed(self.body, self.lookup)
         context = blueprint.hidden_size if self.globals else 0
         self.readout = choose_readout(self.width, context, target, blueprint, settings)
+        self.cautious, self.shortcut = settings.shortcut and not blueprint.per_node, None
+        if self.cautious:
+            self.shortcut = choose_shortcut(encoder, target, isinstance(self.readout, Additive))
+
+    def paces(self, batch: Batch) -> dict[Tensor, Tensor]:
+        """Multiples of the learning rate for `Optimizer`, given the training data.
+
+        A shortcut learns faster than the network. What few structures hold learns slower, and starts smaller, since
+        it would otherwise serve to memorise them.
+        """
+        if not self.cautious:
+            return {}
+        table = self.nodes.table.weight
+        paces = {table: row_paces(table, batch, *batch.nodes.entries())}
+        table.detach().mul_(paces[table])
+        return paces | (self.shortcut.paces(batch) if self.shortcut else {})
 
     def states(self, batch: Batch, x: Tensor | None = None, at: np.ndarray | None = None) -> Tensor:
         """The state of each node, or of those `at`. `x` replaces the features, `self.nodes(batch.nodes)`."""
@@ -109,13 +126,15 @@ class Network(nn.Module):
             self.state
         ].flatten(1)
 
-    def forward(self, batch: Batch, x: Tensor | None = None) -> Tensor:
+    def forward(self, batch: Batch, x: Tensor | None = None, extra: Tensor | None = None) -> Tensor:
+        """`x` replaces `self.nodes(batch.nodes)`, and `extra` replaces `self.shortcut(batch)`."""
+        extra = self.shortcut(batch) if extra is None and self.shortcut else extra
         structures, readout = batch.structures, self.readout
         context = self.globals(batch.globals) if batch.globals else None
         only_roots = readout.only_roots and np.array_equal(structures.owner[structures.roots], np.arange(len(batch)))
-        if only_roots:
+        if only_roots and extra is None:
             return readout.finish(self.states(batch, x, structures.roots), context)
-        return readout(structures, self.states(batch, x), context)
+        return readout(structures, self.states(batch, x), context, extra)
 
     def summary(self, batch: Batch) -> Tensor:
         """One vector per structure."""

@@ -6,7 +6,7 @@ fused forms refuse sparse gradients. The functions behind them do neither harm.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -20,14 +20,18 @@ from rootward.training.settings import Settings
 class Optimizer:
     """AdamW or AdaGrad. A weight with a sparse gradient is updated, and decays, only in the rows that have one.
 
+    `paces` maps weights to multiples of the learning rate, one for each of their rows.
+
     Attributes
     ----------
     slots : list of lists of tensors
         For each weight, its count of steps and then its running moments.
     """
 
-    def __init__(self, weights: Iterable[Tensor], settings: Settings) -> None:
-        self.weights, self.settings = list(weights), settings
+    def __init__(
+        self, weights: Iterable[Tensor], settings: Settings, paces: Mapping[Tensor, Tensor] | None = None
+    ) -> None:
+        self.weights, self.settings, self.paces = list(weights), settings, paces or {}
         moments = 2 if settings.optimizer == "adam" else 1
         self.slots = [
             [torch.zeros((), device=weight.device), *(torch.zeros_like(weight) for _ in range(moments))]
@@ -38,19 +42,25 @@ class Optimizer:
     def step(self) -> None:
         """Apply the gradients, and clear them."""
         updates: list[list[Tensor]] = []
-        scatters = []
+        paced, scatters = [], []
         for weight, (steps, *moments) in zip(self.weights, self.slots, strict=True):
             gradient, weight.grad, changing = weight.grad, None, [weight, *moments]
             if gradient is None:
                 continue
+            pace = self.paces.get(weight)
             if gradient.is_sparse:
                 gradient = gradient.coalesce()
                 rows, gradient, wholes = gradient.indices()[0], gradient.values(), changing
                 changing = [whole.index_select(0, rows) for whole in wholes]
                 scatters += [(whole, rows, part) for whole, part in zip(wholes, changing, strict=True)]
+                pace = None if pace is None else pace.index_select(0, rows)
+            if pace is not None:
+                paced.append((changing[0].clone(), changing[0], pace))
             updates.append([gradient, steps, *changing])
         if updates:
             self._update(*map(list, zip(*updates, strict=True)))
+        for before, after, pace in paced:
+            torch.lerp(before, after, pace, out=after)
         for whole, rows, part in scatters:
             whole.index_copy_(0, rows, part)
 

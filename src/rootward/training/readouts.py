@@ -28,8 +28,10 @@ class Readout(nn.Module):
         self.hidden = nn.Linear(width + context, hidden_size) if hidden_size else None
         self.output = nn.Linear(hidden_size or width, outputs)
 
-    def forward(self, structures: Structures, states: Tensor, context: Tensor | None) -> Tensor:
-        return self.finish(states, None if context is None else context[structures.owner.copy()])
+    def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: Tensor | None) -> Tensor:
+        """`extra` is a shortcut's row of outputs for each node."""
+        outputs = self.finish(states, None if context is None else context[structures.owner.copy()])
+        return outputs if extra is None else outputs + extra
 
     def finish(self, rows: Tensor, context: Tensor | None) -> Tensor:
         if self.training and self.dropout:
@@ -54,8 +56,9 @@ class Pooled(Readout):
         super().__init__(width * len(poolings), context, outputs, blueprint.dropout, hidden_size)
         self.only_roots, self.poolings, self.typical_size = only_roots, poolings, blueprint.typical_size
 
-    def forward(self, structures: Structures, states: Tensor, context: Tensor | None) -> Tensor:
-        return self.finish(self.summarise(structures, states), context)
+    def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: Tensor | None) -> Tensor:
+        outputs = self.finish(self.summarise(structures, states), context)
+        return outputs if extra is None else outputs + structures.pool(extra, "sum")
 
     def summarise(self, structures: Structures, states: Tensor) -> Tensor:
         pooled = {how: structures.pool(states, how) for how in self.poolings}
@@ -65,9 +68,9 @@ class Pooled(Readout):
 class Additive(Readout):
     """The logarithm of a sum of positive shares, one per node: a plan's time is the sum of its operators' times."""
 
-    def forward(self, structures: Structures, states: Tensor, context: Tensor | None) -> Tensor:
-        shares = super().forward(structures, states, context).clamp(-60, 60).exp()  # sums of these fit a float32
-        return structures.pool(shares, "sum").log()
+    def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: Tensor | None) -> Tensor:
+        logs = super().forward(structures, states, context, extra).clamp(-60, 60)  # so that sums fit a float32
+        return structures.pool(logs.exp(), "sum").log()
 
 
 def choose_readout(width: int, context: int, target: Target, blueprint: Blueprint, settings: Settings) -> Readout:

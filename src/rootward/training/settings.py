@@ -20,6 +20,7 @@ class Settings:
     input_dropout: float = 0.1
     dropout: float = 0.1
     pooling: str = "auto"
+    shortcut: bool = False
     min_count: int = 2
     optimizer: str = "adam"
     learning_rate: float = 0.003
