@@ -54,6 +54,23 @@ def attention(m, node, children):
     return torch.tanh(node.x + weights @ children.h)
 
 
+def built_in_attention(m, node, children):
+    if children.count == 0:
+        return node.x
+    first = m.attend(node.x[None], children.h, children.h)[0]
+    return torch.tanh(node.x + functional.scaled_dot_product_attention(first, m.linear(children.h), children.h)[0])
+
+
+def scans(m, node, children):
+    z = m.linear(node.x + children.h.sum(axis=0, keepdims=True)[0])
+    order, best = torch.tensor([3, 1, 2], device=z.device), z.argmax(0, keepdim=True)
+    square = torch.vstack([z[order], z.index_select(0, order + 4), z[[0, 11, 5]]])
+    picked = torch.hstack(
+        [torch.tensordot(square, square, ([0], [1])).flatten(), functional.pad(square.trace()[None], (0, 2))]
+    )
+    return torch.tanh(z.softmax(0).cumsum(0) + z.gather(0, best) * functional.one_hot(best[0], WIDTH) + picked / 4)
+
+
 def heads(m, node, children):
     keys = m.linear(children.h).view(len(children.h), 3, 4)
     weights = functional.leaky_relu((keys * m.v).sum(-1) + node.x[:3]).softmax(0)
@@ -113,7 +130,7 @@ def readout(m, node, children):
 
 
 def outside(m, node, children):
-    h = torch.tanh(m.linear(children.h).sum(0) + node.x.sort().values + children.mark.cumsum(1).sum(0))
+    h = torch.tanh(m.linear(children.h).sum(0) + node.x.sort().values + children.mark.cumprod(1).sum(0))
     return {"h": h, "ranked": h.topk(3).values * m.linear.bias[:3]}
 
 
@@ -256,6 +273,17 @@ CASES = {
     "lookup by argmin": Case(winner, lambda: {"codes": (9, WIDTH)}),
     "best child": Case(best_child, lambda: {"v": (WIDTH,)}),
     "reshapes": Case(reshapes),
+    "scans and picks": Case(scans),
+    "rarer functions": pointwise(
+        lambda z: (z.abs() + 1).log2() + (z.abs() + 1).log10() + (z.tanh() / 2).atanh() + z.tanh().sinh(),
+        lambda z: functional.hardswish(z) + functional.celu(z, 0.5) + functional.tanhshrink(z) + z.nan_to_num(),
+        lambda z: functional.mse_loss(z[:6], z[6:]) + functional.l1_loss(z, z.flip(0)) + z.dist(z.roll(1)) + z.round(),
+    ),
+    "norms of channels": Case(
+        lambda m, n, c: m.groups(m.batch(mixed(m, n, c)[None]))[0].tanh(),
+        lambda: {"groups": nn.GroupNorm(2, WIDTH), "batch": nn.BatchNorm1d(WIDTH).eval()},
+    ),
+    "PyTorch's attention": Case(built_in_attention, lambda: {"attend": nn.MultiheadAttention(WIDTH, 3)}),
     "tied weights": Case(
         lambda m, n, c: (mixed(m, n, c).tanh() @ m.linear.weight + n.x @ m.linear.weight.T * m.linear.weight[0]).tanh()
     ),

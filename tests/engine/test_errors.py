@@ -117,20 +117,25 @@ def counts_calls(m, node, children):
 
 UNCOMPILABLE = {
     "if": (branches, "reference", "if node.x[0] > 0:\nWrite torch.where"),
+    "empty selection": (lambda m, n, c: n.x + c.h[c.x[:, 0] < 0].sum(0), "reference", "size of this result depends"),
+    "full selection": (lambda m, n, c: n.x + c.h[c.x[:, 0] > 0].sum(0), "reference", "size of its result varies"),
+    "nonzero": (lambda m, n, c: n.x + (-n.x).relu().nonzero().sum(), "reference", "size of this result depends"),
+    "slice by a tensor": (lambda m, n, c: n.x + n.x[: (n.x < 0).sum()].sum(), "reference", "size of this result"),
+    "range by a tensor": (lambda m, n, c: n.x + torch.arange((n.x < 0).sum()).sum(), "reference", "size of this"),
     "item": (lambda m, n, c: n.x * c.h.sum().item(), "reference", "into a Python value"),
     "a weight's item": (lambda m, n, c: n.x * m.v[0].item(), "reference", "into a Python value"),
     "first child": (lambda m, n, c: n.x + c.h[:1].sum(0), "reference", "set `arity`"),
     "pairs of children": (lambda m, n, c: n.x + (c.h @ c.h.T).sum(), "reference", "set `arity`"),
     "along children": (
-        lambda m, n, c: n.x + c.h.cumsum(0).sum(0),
+        lambda m, n, c: n.x + c.h.cumprod(0).sum(0),
         "reference",
-        "cumsum cannot be applied to each child",
+        "cumprod cannot be applied to each child",
     ),
     "Python arithmetic": (lambda m, n, c: n.x + c.h.sum(0) * (len(c.h) + 1) ** -0.5, "reference", "children.count"),
     "custom gradient": (lambda m, n, c: Reversed.apply(n.x + c.h.sum(0)), "reference", "autograd.Function"),
     "alias": (aliased, "reference", "changed in place"),
     "side effect": (counts_calls, "reference", "changes its own attributes"),
-    "unknown call": (lambda m, n, c: (n.x + c.h.sum(0)).cumsum(0), "eager", "cumsum cannot be compiled"),
+    "unknown call": (lambda m, n, c: (n.x + c.h.sum(0)).cumprod(0), "eager", "cumprod cannot be compiled"),
 }
 
 
@@ -170,3 +175,12 @@ def test_buffers_are_never_changed_by_tracing():
     with pytest.raises(rw.CellError, match="in place"):
         rw.fold(cell, TREE, x=X, backend="compiled")
     assert not cell.seen.any()
+
+
+def test_a_selection_of_weights_that_changes_its_size():
+    cell = Lambda(lambda m, n, c: n.x * m.v[m.v > 0], v=(24,))
+    cell.v.data = torch.linspace(-1, 1, 24)
+    torch.testing.assert_close(rw.fold(cell, TREE, x=X, backend="compiled").h, X * cell.v[12:])
+    cell.v.data[-1] = -1
+    with pytest.raises(rw.CellError, match="gave 12 numbers when the cell was traced, and now gives 11"):
+        rw.fold(cell, TREE, x=X)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from rootward.engine.backends import reference
 from rootward.engine.location import Untraceable
@@ -17,6 +19,7 @@ from rootward.engine.schedule import DOWN, STEP
 from rootward.engine.tracing.guards import Guard
 from rootward.engine.tracing.recording import USE_REFERENCE
 from rootward.engine.tracing.trace import example, trace
+from rootward.errors import RootwardError
 from rootward.structures import Structures
 
 _KEPT = 4  # traces for each signature: training, evaluation and a few settings
@@ -84,12 +87,26 @@ def _check(program: Program, request: Request, has_leaves: bool) -> None:
     below = [[], [], [0], [0, 1, 2], [3, 1]] if has_leaves else [[1], [2, 0], [0, 1, 2]]
     edges = [(child, node) for node, children in enumerate(below) for child in children[: program.arity]]
     tiny = Structures.from_edges([[edge[::-1] for edge in edges] if request.mode == DOWN else edges], [len(below)])
-    nodes, edge_inputs = (
-        {name: example(on_device(x[:0], program.device), rows) for name, x in table.items()}
-        for table, rows in ((request.nodes, len(below)), (request.edges, len(edges)))
-    )
-    trial = Request(request.cell, tiny, request.mode, nodes, edge_inputs, only=request.only)
-    want, got = reference.run(trial), program.finish(program.evaluator(trial, program.schedule(trial)))
+
+    def both(made: Callable[[Any, int], Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        nodes, edge_inputs = (
+            {name: made(x, rows) for name, x in table.items()}
+            for table, rows in ((request.nodes, len(below)), (request.edges, len(edges)))
+        )
+        trial = Request(request.cell, tiny, request.mode, nodes, edge_inputs, only=request.only)
+        return reference.run(trial), program.finish(program.evaluator(trial, program.schedule(trial)))
+
+    def plain(x: Any, rows: int) -> Tensor:
+        return example(on_device(x[:0], program.device), rows)
+
+    def varied(x: Any, rows: int) -> Tensor:
+        made = plain(x, rows)
+        return made if made.is_floating_point() else made.random_(2)
+
+    try:  # the trace saw only zeros as integers, which hides some mistakes
+        want, got = both(varied if program.device.type == "cpu" else plain)  # a bad index would kill a CUDA context
+    except RootwardError:  # a table with one row
+        want, got = both(plain)
     tolerance = max(1e-3, 16 * torch.finfo(program.dtype).eps)
     for name in want:
         scale = 1 + want[name].float().nan_to_num(0, 0, 0).abs().max().item()

@@ -14,10 +14,12 @@ from torch.nn import functional
 
 from rootward.engine import noise, spaces
 from rootward.engine.ir import Value, depending, ordered
+from rootward.engine.location import located
 from rootward.engine.operations import POINTWISE
 from rootward.engine.request import Request, on_device
 from rootward.engine.schedule import read
 from rootward.engine.spaces import BRANCH, EDGE, LEAF, PARAMETER, Space
+from rootward.errors import CellError
 
 
 class Evaluator:
@@ -76,9 +78,11 @@ class Evaluator:
                 self._calls[key] = invocation.once(*arguments)
             else:
                 self._calls[key] = invocation.on_rows(arguments, self.size(value.space), self.device)
-        return (
-            self._calls[key][result] if value.space == PARAMETER else self._calls[key][result].reshape(-1, value.width)
-        )
+        made = self._calls[key][result]
+        if value.space == PARAMETER and made.numel() != value.width:
+            problem = f"this gave {value.width} numbers when the cell was traced, and now gives {made.numel()}."
+            raise CellError(located(value.line, problem, "Multiply by a mask, so that sizes stay the same."))
+        return made if value.space == PARAMETER else made.reshape(-1, value.width)
 
     def _matrix(self, value: Value, weight: Tensor) -> Tensor:
         return weight

@@ -13,6 +13,8 @@ from torch import Tensor
 def tensors_in(nested: Any) -> list[Tensor]:
     if isinstance(nested, Tensor):
         return [nested]
+    if isinstance(nested, slice):
+        return tensors_in((nested.start, nested.stop, nested.step))
     if isinstance(nested, tuple | list | dict):
         return [
             tensor for item in (nested.values() if isinstance(nested, dict) else nested) for tensor in tensors_in(item)
@@ -26,6 +28,8 @@ def replaced(nested: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
         return replace(nested)
     if isinstance(nested, dict):
         return {name: replaced(item, kind, replace) for name, item in nested.items()}
+    if isinstance(nested, slice):
+        return slice(*replaced((nested.start, nested.stop, nested.step), kind, replace))
     if type(nested) in (tuple, list):
         return type(nested)(replaced(item, kind, replace) for item in nested)
     return nested

@@ -4,7 +4,7 @@ The tracer runs one of these in place of the function of that name, and keeps it
 """
 
 from collections.abc import Callable, Sequence
-from math import inf, nan, pi, sqrt
+from math import inf, log, nan, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -185,6 +185,103 @@ def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return torch.cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
 
 
+def _pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    if mode != "constant" or min(pad) < 0:
+        raise NoRule
+    for place in range(0, len(pad), 2):
+        last = x.movedim(dim := -1 - place // 2, -1)
+        before, after = (x.new_full((*last.shape[:-1], size), value or 0) for size in pad[place : place + 2])
+        x = torch.cat([before, last, after], -1).movedim(-1, dim)
+    return x
+
+
+def _cumsum(x: Tensor, dim: int) -> Tensor:
+    x, reach = x.movedim(dim, -1), 1
+    while reach < x.shape[-1]:
+        x, reach = x + _pad(x[..., :-reach], (reach, 0)), 2 * reach
+    return x.movedim(-1, dim)
+
+
+def _gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    if index.shape[dim] != 1 or not x.is_floating_point():
+        raise NoRule
+    return _chosen(x, index, dim, True)
+
+
+def _one_hot(index: Tensor, num_classes: int = -1) -> Tensor:
+    if not 0 < num_classes <= 1024:
+        raise NoRule
+    return torch.eye(num_classes, device=index.device)[index].long()  # a lookup, so that the index is checked
+
+
+def _group_norm(x: Tensor, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    groups = x.reshape(len(x), num_groups, -1)
+    return _by_channel(_layer_norm(groups, groups.shape[2:], eps=eps).view(x.shape), weight, bias)
+
+
+def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float, **_: Any) -> Tensor:
+    """In evaluation; the tracer refuses the form that changes the running statistics."""
+    scale = (variance + eps).rsqrt()
+    return _by_channel(_by_channel(x, scale, -mean * scale), weight, bias)
+
+
+def _by_channel(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x.movedim(1, -1)
+    return _plus(x if weight is None else x * weight, bias).movedim(-1, 1)
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    return (query @ key.mT * (scale or query.shape[-1] ** -0.5)).softmax(-1) @ value
+
+
+def _multi_head_attention(
+    query: Tensor, key: Tensor, value: Tensor, width: int, heads: int, *weights: Any, **options: Any
+) -> tuple[Tensor, Tensor | None]:
+    joined, biases, key_bias, _, zero_attention, dropout, weight, bias = weights
+    masks = options["attn_mask"], options["key_padding_mask"], key_bias
+    if query.ndim != 2 or joined is None or zero_attention or any(mask is not None for mask in masks):
+        raise NoRule
+    if dropout and options["training"]:
+        raise NoRule
+    inputs = zip((query, key, value), joined.chunk(3), [None] * 3 if biases is None else biases.chunk(3), strict=True)
+    query, key, value = (_linear(*each).unflatten(1, (heads, -1)) for each in inputs)
+    shares = (torch.einsum("qhd,khd->hqk", query, key) * (width // heads) ** -0.5).softmax(2)
+    result = _linear(torch.einsum("hqk,khd->qhd", shares, value).flatten(1), weight, bias)
+    return result, None if not options["need_weights"] else shares.mean(0) if options[
+        "average_attn_weights"
+    ] else shares
+
+
+def _loss(error: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    def rule(x: Tensor, target: Tensor, reduction: str = "mean", **options: Any) -> Tensor:
+        if any(option is not None for option in options.values()):
+            raise NoRule
+        errors = error(x - target)
+        return errors if reduction == "none" else getattr(errors, reduction)()
+
+    return rule
+
+
+def _tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: None = None) -> Tensor:
+    pairs = zip(*((range(a.ndim - dims, a.ndim), range(dims)) if isinstance(dims, int) else dims), strict=True)
+    first, second = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
+    for one, other in pairs:
+        second[other] = first[one]
+    return torch.einsum(a, first, b, second, [axis for axis in first + second if (first + second).count(axis) == 1])
+
+
+def _round(x: Tensor) -> Tensor:
+    below = x.floor()
+    is_odd = (below / 2).floor() * 2 != below
+    return below + ((x - below > 0.5) | ((x - below == 0.5) & is_odd))
+
+
+def _nan_to_num(x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    largest = torch.finfo(x.dtype).max
+    x = torch.where(x == inf, largest if posinf is None else posinf, x)
+    return torch.where(x.isnan(), nan, torch.where(x == -inf, -largest if neginf is None else neginf, x))
+
+
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
     return x.bool().sum(dim, keepdim) > 0
 
@@ -234,6 +331,31 @@ _NAMED: dict[str, Callable[..., Any]] = {
     "cross_entropy": _cross_entropy,
     "getitem": _getitem,
     "stack": _stack,
+    "hstack": lambda tensors: torch.cat(tensors, int(tensors[0].ndim > 1)),
+    "vstack": lambda tensors: torch.cat([x if x.ndim > 1 else x.view(1, -1) for x in tensors]),
+    "pad": _pad,
+    "cumsum": _cumsum,
+    "gather": _gather,
+    "one_hot": _one_hot,
+    "tensordot": _tensordot,
+    "trace": lambda x: x.diagonal().sum(),
+    "group_norm": _group_norm,
+    "batch_norm": _batch_norm,
+    "scaled_dot_product_attention": _attention,
+    "multi_head_attention_forward": _multi_head_attention,
+    "mse_loss": _loss(torch.square),
+    "l1_loss": _loss(torch.abs),
+    "dist": lambda a, b, p=2: _norm(a - b, p),
+    "round": _round,
+    "nan_to_num": _nan_to_num,
+    "log2": lambda x: x.log() / log(2),
+    "log10": lambda x: x.log() / log(10),
+    "atanh arctanh": lambda x: (x.log1p() - (-x).log1p()) / 2,
+    "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
+    "sinh": lambda x: x.tanh() * x.cosh(),  # exact near zero too
+    "hardswish": lambda x, inplace=False: x * functional.hardsigmoid(x),
+    "celu": lambda x, alpha=1.0, inplace=False: alpha * _elu(x / alpha),
+    "tanhshrink": lambda x: x - x.tanh(),
     "broadcast_tensors": lambda *tensors: [x.expand(np.broadcast_shapes(*(y.shape for y in tensors))) for x in tensors],
     "add": lambda a, b, alpha=1: a + alpha * b,
     "sub": lambda a, b, alpha=1: a - alpha * b,

@@ -19,7 +19,7 @@ from rootward.engine.ir import Value
 from rootward.engine.layout import Matrix
 from rootward.engine.operations import POINTWISE
 from rootward.engine.spaces import EDGE, PARAMETER
-from rootward.engine.tracing.calls import tensors_in
+from rootward.engine.tracing.calls import replaced, tensors_in
 from rootward.engine.tracing.composites import axes_of
 from rootward.engine.tracing.contraction import einsum
 from rootward.engine.tracing.recording import NoRule
@@ -64,8 +64,10 @@ def _convert(tracer: Tracer, _: Any, result: Tensor, x: Tensor, *args: Any, **kw
 def _rearrange(tracer: Tracer, function: Any, result: Any, x: Tensor, *args: Any, **kwargs: Any) -> list[Value | None]:
     """Any function that only moves elements: run it on their numbers to see where they go."""
     recording = tracer.recording
-    if not function.__name__.endswith("_as") and tensors_in((args, kwargs)):
-        raise NoRule
+    if not function.__name__.endswith("_as"):
+        if any(recording.value(index) not in recording.literals for index in tensors_in((args, kwargs))):
+            raise NoRule
+        args, kwargs = replaced((args, kwargs), Tensor, Tensor.cpu)
     axis, width = recording.axis(x.shape), prod(recording.row_shape(x.shape))
     numbers = torch.arange(x.numel(), device="cpu")
     numbers = numbers.view(x.shape) if axis is None else numbers.view(x.movedim(axis, 0).shape).movedim(0, axis)
@@ -112,7 +114,7 @@ def _embedding(
 
 
 def _getitem(tracer: Tracer, function: Any, result: Tensor, x: Tensor, index: Any) -> Sequence[Value | None]:
-    if isinstance(index, Tensor):
+    if isinstance(index, Tensor) and not tracer.recording.has_rows(x):
         return _lookup(tracer, x, index)
     return _rearrange(tracer, function, result, x, index)
 
@@ -173,7 +175,7 @@ _REVERSED = {
 _REARRANGE = (
     "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze permute transpose swapaxes swapdims t T "
     "mT movedim moveaxis expand expand_as broadcast_to chunk unsafe_chunk split split_with_sizes tensor_split unbind "
-    "narrow select diagonal flip roll repeat repeat_interleave tile contiguous clone"
+    "narrow select diagonal flip roll repeat repeat_interleave tile contiguous clone index_select gather unfold"
 )
 
 

@@ -40,6 +40,8 @@ _READ_VALUES = {
 }
 _READ_SHAPES = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_tensor"}
 _CONTRACTIONS = {"matmul", "mm", "mv", "bmm", "dot", "einsum", "inner", "tensordot"}
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_RANDOM_LIKE = {"rand_like": torch.rand, "randn_like": torch.randn}
 _RENAMED = {"__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ipow__": "pow_"}
 
 
@@ -104,8 +106,13 @@ class Tracer(TorchFunctionMode):
         if name.endswith("_") or kwargs.get("inplace"):
             return self._in_place(function, name, args, kwargs)
 
+        if name in _RANDOM_LIKE:  # only the shape is read, so the draw need not wait for the children
+            form = {"dtype": args[0].dtype, "device": args[0].device}
+            return self._call(_RANDOM_LIKE[name], name[:-5], (tuple(args[0].shape),), form | kwargs)
+
         state = self._random_state()
         result = function(*args, **kwargs)
+        self._require_fixed_shapes(name, tensors, result)
         outputs = [output for output in tensors_in(result) if output.numel() and not any(output is x for x in tensors)]
         if outputs:
             random = kwargs.get("generator") is not None or not torch.equal(state, self._random_state())
@@ -114,6 +121,20 @@ class Tracer(TorchFunctionMode):
             if recording.has_rows(output):
                 recording.bind(output, self.builder.detach(recording.value(output)))
         return result
+
+    def _require_fixed_shapes(self, name: str, tensors: list[Tensor], result: Any) -> None:
+        """An empty result counts as nothing from here on, so it must not be an accident of the examples' values.
+
+        `vmap` refuses the results of varying size that are not empty.
+        """
+        if all(output.numel() for output in tensors_in(result)) or not all(tensor.numel() for tensor in tensors):
+            return
+        deciding = tensors[1:] if name in PRIMITIVES.keys() - {"where"} | _READ_SHAPES else tensors
+        if any(self.recording.value(tensor) not in self.recording.literals for tensor in deciding):
+            self.recording.refuse(
+                "the size of this result depends on the values in a tensor.",
+                "Multiply by a mask, as in (children.h * mask[:, None]).sum(0)",
+            )
 
     def _random_state(self) -> Tensor:
         if self.device.type == "cpu":
@@ -191,6 +212,7 @@ class Tracer(TorchFunctionMode):
         recording, outputs = self.recording, tensors_in(result)
         if name in ELEMENTWISE and not outputs[0].is_floating_point() and self._needs_integers(args, kwargs):
             return False
+        kwargs = {_NUMPY_KEYWORDS.get(keyword, keyword): argument for keyword, argument in kwargs.items()}
         for table in PRIMITIVES, COMPOSITES:
             try:
                 if name not in table:
@@ -273,4 +295,7 @@ class Tracer(TorchFunctionMode):
             replayed = []
         if not replayed or not (invocation.random or _close(replayed, [flat(x) for x in outputs if x.numel()])):
             each = "child" if on_edges else "node"
-            recording.refuse(f"{invocation.name} cannot be applied to each {each} on its own.", "Write it another way")
+            recording.refuse(
+                f"{invocation.name} cannot be applied to each {each} on its own, or the size of its result varies.",
+                "Write it with masks and reductions",
+            )
