@@ -1,0 +1,6 @@
+"""Self-contained HTML pages."""
+
+from rootward.report.model_report import write_report
+from rootward.report.pages import write_page
+
+__all__ = ["write_page", "write_report"]
