@@ -47,7 +47,7 @@ class LinearReadout(nn.Module):
     def only_roots(self) -> bool:
         return not self.per_node and self.pooling == "root"
 
-    def forward(self, structures: Structures, states: Tensor, context: Tensor | None) -> Tensor:
+    def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: None = None) -> Tensor:
         return self.finish(self.rows(structures, states, context, self.pooling), None)
 
     def rows(self, structures: Structures, states: Tensor, context: Tensor | None, pooling: str) -> Tensor:
@@ -88,7 +88,7 @@ class SolvedNetwork(Network):
         if settings.pooling == "logsumexp" or (self.undirected and "root" in settings.pooling):
             raise DataError(f'this model cannot pool by {settings.pooling!r}. Use "auto", "mean", "sum" or "max".')
         poolings = self.poolings(target) if settings.pooling == "auto" else [settings.pooling]
-        self.readout = LinearReadout(poolings, blueprint.per_node, target.size)
+        self.readout, self.shortcut = LinearReadout(poolings, blueprint.per_node, target.size), None
         self.requires_grad_(False).eval()
         for level, table in encoder.tables.items():
             if features := getattr(self, level):

@@ -83,12 +83,15 @@ class Search:
     @torch.no_grad()
     def run(self, progress: bool = False) -> None:
         arities = np.concatenate([part.batch.structures.arity for part in self.solver.training])
-        degree = float(np.quantile(arities[arities > 0], 0.9, method="higher")) if arities.any() else 1.0
-        chosen = {"ordered": False, "degree": degree, "input_scale": 0.5}
+        usual, largest = np.quantile(np.append(arities[arities > 0], 1), [0.9, 1], method="higher").tolist()
+        chosen = {"ordered": False, "degree": usual, "input_scale": 1.0}
         changes: list[dict[str, Any]] = [{}]
-        changes += [{"ordered": True}] * (self.cells[0].ordered and arities.max() > 1)
-        changes += [{"degree": 1.0}] * (degree > 1 and not self.network.undirected)
-        changes += [{"input_scale": 0.15}, {"input_scale": 1.5}]
+        degrees = {largest}
+        if not self.network.undirected and largest > 1:
+            changes.append({"ordered": True})
+            degrees.add(1)  # on a graph, a plain mean would settle very slowly
+        changes += [{"degree": degree} for degree in sorted(degrees - {usual})]
+        changes += [{"input_scale": 0.3}, {"input_scale": 3.0}]
         try:
             for change in changes:
                 # What the pooling should be depends on what the states can tell, and much less on their scale.
