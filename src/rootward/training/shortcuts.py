@@ -32,8 +32,8 @@ class Presence(nn.Module):
 
     def __init__(self, table_size: int, kinds: int, outputs: int) -> None:
         super().__init__()
-        self.table_size, self.kinds, self.pair_rows = table_size, kinds, min(kinds**2, PAIR_ROWS)
-        self.votes = nn.Parameter(torch.zeros(table_size + 2 * self.pair_rows, outputs))
+        self.table_size = table_size
+        self.votes = nn.Parameter(torch.zeros(table_size + 2 * min(kinds**2, PAIR_ROWS), outputs))
 
     def entries(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """Nodes, and rows of `votes` that they hold: their own, with their parent, and with their left sibling."""
@@ -41,10 +41,13 @@ class Presence(nn.Module):
         order = structures.parent.argsort(kind="stable")
         child, parent = structures.child[order], structures.parent[order]
         left = np.flatnonzero(parent[1:] == parent[:-1])
-        above = (kind[parent] * self.kinds + kind[child]) % self.pair_rows + self.table_size
-        beside = (kind[child[left]] * self.kinds + kind[child[left + 1]]) % self.pair_rows
-        beside += self.table_size + self.pair_rows
+        above, beside = self._row(kind[parent], kind[child]), self._row(kind[child[left]], kind[child[left + 1]]) + 1
         return np.concatenate([nodes, child, child[left + 1]]), np.concatenate([ids, above, beside])
+
+    def _row(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Pairs are numbered in growing squares, so that they keep their rows when kinds are added."""
+        number = np.where(first >= second, first**2 + first + second, second**2 + first)
+        return self.table_size + 2 * (number % PAIR_ROWS)
 
     def paces(self, batch: Batch) -> dict[Tensor, Tensor]:
         return {self.votes: 10 * row_paces(self.votes, batch, *self.entries(batch))}
