@@ -3,11 +3,13 @@
     python benchmarks/fuzz_readers.py newick -max_total_time=600
 
 Any input must give valid structures or one of our own errors. `auto` also fuzzes the choice of format. Further
-arguments go to libFuzzer, which saves an input that fails as `crash-*`; pass that file to run it again.
+arguments go to libFuzzer, which saves an input that fails as `crash-*`; pass that file to run it again, or a folder
+in which to keep the corpus between runs.
 """
 
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,15 +48,17 @@ def main(format, *flags):
 
         def check(data):
             path.write_bytes(data)
+            start = time.process_time()  # libFuzzer's own timeout would also count the time spent waiting for a core
             with suppress(RootwardError):
                 got = read(path, None if format == "auto" else format, on_error="skip", target="a.b", max_count=10**5)
                 try:
                     Structures(got.counts, got.ends, got.nodes, got.edges, got.globals)
                 except RootwardError as error:
                     raise AssertionError("the reader made invalid structures") from error
+            assert time.process_time() - start < 5, "the reader is too slow on this input"
 
-        replaying = any(not flag.startswith("-") for flag in flags)
-        atheris.Setup([sys.argv[0], "-timeout=5", *flags, *([] if replaying else [str(corpus)])], check)
+        replaying = any(Path(flag).is_file() for flag in flags)
+        atheris.Setup([sys.argv[0], *flags, *([] if replaying else [str(corpus)])], check)
         atheris.Fuzz()
 
 

@@ -132,3 +132,13 @@ def test_labels_join_by_id_and_refuse_to_guess(save):
         read("a.jsonl", labels={"q": 1})
     with pytest.raises(DataError, match="matches both"):
         read([save("one/m.py", ""), save("two/m.py", "")], labels={"m.py": 1})
+
+
+@pytest.mark.parametrize(("name", "text", "end"), [("a.ptb", "(a b)", ":1"), ("a.py", "x = 1", "")])
+def test_ids_leave_out_the_folders_that_all_files_share(tmp_path, name, text, end):
+    for folder in "one", "other":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / name).write_text(text)
+    assert read(tmp_path).globals["id"].tolist() == [f"one/{name}{end}", f"other/{name}{end}"]
+    alone = read(tmp_path / "one" / name, labels={f"one/{name}{end}": 5})
+    assert (alone.globals["id"][0], alone.globals["label"][0]) == (name + end, 5)

@@ -98,6 +98,7 @@ def _spellings(id: str, file: str) -> Iterator[str]:
     yield _plain(id)
     path = PurePath(_plain(file))
     bare = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
-    numbered = [PurePath(_plain(id))] if id.startswith(f"{file}:") else []
+    name, _, number = id.rpartition(":")
+    numbered = [PurePath(f"{path}:{number}")] if name and file.endswith(name) else []
     for form in *numbered, path, bare, bare.with_suffix(""):
         yield from (PurePath(*form.parts[start:]).as_posix() for start in range(len(form.parts)))

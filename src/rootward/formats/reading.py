@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from itertools import chain, islice
@@ -13,6 +14,7 @@ import numpy as np
 from rootward.errors import DataError, FormatError
 from rootward.formats import registry, tables
 from rootward.formats.column_types import Schema, as_text
+from rootward.formats.converted import open_converted
 from rootward.formats.files import File, find
 from rootward.formats.reader import OWNERS, Malformed, Reader, Record, columns_of, objects
 from rootward.structures import Structures
@@ -42,9 +44,12 @@ def read(
     -------
     Structures
         Each has a global `id` and `file`. `reading["options"]` reads further files in the same way, and
-        `reading["not_inputs"]` lists the columns that a model should not see.
+        `reading["not_inputs"]` lists the columns that a model should not see. Arrow files stay on disk, as `Mapped`.
     """
-    job = _Job(source, format, on_error, labels, options)
+    files = _files(source, on_error, options)
+    if converted := open_converted(files, format, labels, options):
+        return converted
+    job = _Job(files, format, on_error, labels, options)
     whole = Structures.concatenate(job.batches())
     job.schema.add(whole)
     job.finish(whole)
@@ -65,7 +70,11 @@ def stream(
 
     Input of more than one chunk is parsed twice, because its last record can change the type of a column.
     """
-    job = _Job(source, format, on_error, labels, options)
+    files = _files(source, on_error, options)
+    if converted := open_converted(files, format, labels, options):
+        yield from converted.chunks(chunk_nodes)
+        return
+    job = _Job(files, format, on_error, labels, options)
     chunks = job.chunks(chunk_nodes)
     first = list(islice(chunks, 2))
     for chunk in chain(first, chunks):
@@ -128,24 +137,31 @@ def parse(record: Any, format: str | None = None, **options: Any) -> Structures:
     return parser(format, **options)(record)
 
 
+def _files(source: Any, on_error: str, options: dict[str, Any]) -> list[File]:
+    if on_error not in ("raise", "skip"):
+        raise DataError(f'on_error must be "raise" or "skip", not {on_error!r}.')
+    common = Reader(**{field.name: options[field.name] for field in fields(Reader) if field.name in options})
+    try:
+        codecs.lookup(common.encoding)
+    except LookupError:
+        raise DataError(f'there is no encoding {common.encoding!r}. Try "utf-8", "cp1252" or "utf-16".') from None
+    return find(source, common)
+
+
 class _Job:
-    def __init__(self, source: Any, format: str | None, on_error: str, labels: Any, options: dict[str, Any]) -> None:
-        if on_error not in ("raise", "skip"):
-            raise DataError(f'on_error must be "raise" or "skip", not {on_error!r}.')
-        common = Reader(**{field.name: options[field.name] for field in fields(Reader) if field.name in options})
-        try:
-            codecs.lookup(common.encoding)
-        except LookupError:
-            raise DataError(f'there is no encoding {common.encoding!r}. Try "utf-8", "cp1252" or "utf-16".') from None
-        self.format, files, options = registry.select(find(source, common), format, options)
+    def __init__(
+        self, found: list[File], format: str | None, on_error: str, labels: Any, options: dict[str, Any]
+    ) -> None:
+        self.format, files, options = registry.select(found, format, options)
         self.reader = registry.reader_for(self.format, options)
         self.files = self.reader.gather([file.using(self.reader) for file in files])
+        self.folder = _common_folder(self.files)
         self.skip, self.schema, self.labels = on_error == "skip", Schema(self.reader), None
         self.skipped: list[dict[str, Any]] = []
         if labels is not None:
             from rootward.formats.labels import Labels
 
-            self.labels = Labels(labels, common)
+            self.labels = Labels(labels, found[0].settings)
 
     def batches(self) -> Iterator[Structures]:
         """Untyped structures, in order."""
@@ -175,14 +191,15 @@ class _Job:
         except FormatError as error:
             if started or not self.skip:  # the rest of a file cannot be left out as if it were one record
                 raise
-            self.skipped.append({"id": file.name, "file": file.name, "line": 1, "error": str(error)})
+            id = file.name.removeprefix(self.folder)
+            self.skipped.append({"id": id, "file": file.name, "line": 1, "error": str(error)})
 
     def chunks(self, size: int) -> Iterator[Structures]:
         held, nodes = [], 0
         for batch in self.batches():
-            for part in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch.node_offsets[:-1] // size)) + 1):
-                held.append(batch if len(part) == len(batch) else batch[part])
-                nodes += held[-1].num_nodes
+            for part in batch.chunks(size) if batch.num_nodes > size else [batch]:
+                held.append(part)
+                nodes += part.num_nodes
                 if nodes >= size:
                     yield Structures.concatenate(held)
                     held, nodes = [], 0
@@ -215,7 +232,8 @@ class _Job:
             yield batch
 
     def _id(self, file: File, number: int, own: Any) -> str:
-        return as_text(own) or (file.name if self.reader.one_per_file else f"{file.name}:{number}")
+        id = as_text(own) or (file.name if self.reader.one_per_file else f"{file.name}:{number}")
+        return id.removeprefix(self.folder) if id.startswith(file.name) else id
 
     def _refuse(self, fault: Malformed, file: File, number: int, record: Record) -> None:
         line, message = _explain(fault, file.name, record)
@@ -233,6 +251,12 @@ class _Job:
     def report(self) -> None:
         if self.labels:
             self.labels.report()
+
+
+def _common_folder(files: list[File]) -> str:
+    """The start of their names that ids can do without."""
+    shared = os.path.commonprefix([file.name for file in files])  # noqa: RUF071 (commonpath refuses some mixtures)
+    return shared[: max(shared.rfind("/"), shared.rfind(os.sep)) + 1]
 
 
 def _batched(records: Iterator[Record]) -> Iterator[list[tuple[int, Record]]]:

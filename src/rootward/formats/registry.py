@@ -102,6 +102,10 @@ def format_of(file: File) -> str | None:
     return by_start if by_start == "plans" else by_suffix or by_start
 
 
+def is_documentation(file: File) -> bool:
+    return not file.named and bool(_DOCUMENTATION.fullmatch(file.path.name))
+
+
 def is_table(file: File) -> bool:
     """Whether the structures are in a column of this file."""
     could_be = file.settings.structure is not None or _BY_SUFFIX.get(file.suffix) == "table"
@@ -110,7 +114,7 @@ def is_table(file: File) -> bool:
 
 def select(files: list[File], format: str | None, options: dict[str, Any]) -> tuple[str, list[File], dict[str, Any]]:
     """The format, the files that are in it (with all that the user named), and the options with those found."""
-    files = [file for file in files if file.named or not _DOCUMENTATION.fullmatch(file.path.name)]
+    files = [file for file in files if not is_documentation(file) and (file.named or file.suffix != ".arrow")]
     if not files:
         raise FormatError("the folder holds no files to read. Check the path.")
     format = _commonest(files) if format is None else canonical(format)

@@ -1,11 +1,11 @@
-"""Structures as brackets, Newick, JSON Lines or Graphviz."""
+"""Structures as Arrow, brackets, Newick, JSON Lines or Graphviz."""
 
 from __future__ import annotations
 
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from rootward.storage import replacing
 from rootward.structures import Structures
 
 _SUFFIXES = {
+    "arrow": ".arrow",
     "brackets": ".ptb .mrg .brackets .txt",
     "newick": ".newick .nwk .tre",
     "json": ".json .jsonl .ndjson",
@@ -27,42 +28,71 @@ _LABELS = ("label", "name", "Node Type", "kind", "element", "word", "id")
 
 
 def write(
-    structures: Structures, path: Any = None, format: str | None = None, *, label: str | None = None
+    structures: Structures | Iterable[Structures],
+    path: Any = None,
+    format: str | None = None,
+    *,
+    label: str | None = None,
 ) -> str | None:
-    """Write structures to a file, replacing it only once all are written; without a `path`, return the text.
+    r"""Write structures to a file, replacing it only once all are written; without a `path`, return the text.
 
     Parameters
     ----------
-    format : "brackets", "newick", "json" or "dot"
-        By default the path's suffix decides. Only "dot" holds more than trees, and only "json" holds every column;
-        read it back with `children="children"`.
+    structures : Structures, or chunks of them
+        Chunks, as from `stream`, are written as they come.
+    format : "arrow", "brackets", "newick", "json" or "dot"
+        By default the path's suffix decides. Only "arrow" and "dot" hold more than trees, and only "arrow" and "json"
+        hold every column; read "json" back with `children="children"`.
     label : str, optional
         The node column to show. By default the first of label, name, kind and the like.
 
     Examples
     --------
     >>> write(Structures.from_parents([[-1, 0, 0]], nodes={"name": ["root", "a", "b c"]}), format="newick")
-    "(a,'b c')root;\\\\n"
+    "(a,'b c')root;\n"
     """
     suffixes = [suffix.lower() for suffix in Path(path or "").suffixes]
     compression = suffixes.pop() if suffixes and suffixes[-1] in COMPRESSIONS else None
     format = format or next((name for name, ends in _SUFFIXES.items() if set(suffixes[-1:]) & set(ends.split())), None)
-    writer = {"brackets": _brackets, "newick": _newick, "json": _json, "dot": _dot, "graphviz": _dot}.get(format or "")
-    if writer is None:
-        raise DataError(f"pass format=, one of: {', '.join(_SUFFIXES)}.")
-    label = label or next((name for name in _LABELS if name in structures.nodes), None)
-    pieces = writer(structures, _texts(structures, label))
+    if format not in _SUFFIXES:
+        known = ", ".join(f"{name} ({ends.split()[0]})" for name, ends in _SUFFIXES.items())
+        raise DataError(f"name the format by the file's suffix or with format=, as one of: {known}.")
+    if format == "arrow" and (compression or path is None):
+        raise DataError("an Arrow file is mapped into memory as it is, so it needs a path and cannot be compressed.")
+    chunks = structures.chunks(2**18) if isinstance(structures, Structures) else structures
     if path is None:
-        return "".join(pieces)
+        return "".join(_pieces(chunks, format, label))
     try:
         with (
             replacing(path, "wb") as file,
             COMPRESSIONS[compression](file, "wb") if compression else nullcontext(file) as stream,
         ):
-            stream.writelines(piece.encode("utf-8", "backslashreplace") for piece in pieces)
+            if format == "arrow":
+                from rootward.formats import arrow  # PyArrow is an extra
+
+                arrow.write(chunks, stream)
+            else:
+                stream.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(chunks, format, label))
     except OSError as error:
         raise DataError(f"{path} cannot be written: {error.strerror}.") from None
     return None
+
+
+def _pieces(chunks: Iterable[Structures], format: str, label: str | None) -> Iterator[str]:
+    writer, first = {"brackets": _brackets, "newick": _newick, "json": _json, "dot": _dot}[format], 0
+    for chunk in chunks:
+        if format != "dot":
+            _require_trees(chunk, first)
+        shown = label or next((name for name in _LABELS if name in chunk.nodes), None)
+        yield from writer(chunk, _texts(chunk, shown))
+        first += len(chunk)
+
+
+def _require_trees(trees: Structures, first: int) -> None:
+    wrong = trees.counts[:, 1] != trees.sizes - 1
+    wrong[trees.owner[(np.bincount(trees.child, minlength=trees.num_nodes) > 1) | (trees.heights < 0)]] = True
+    if wrong.any():
+        raise StructureError(f'structure {first + wrong.argmax()} is not one tree. Write it as "arrow" or "dot".')
 
 
 def _texts(structures: Structures, name: str | None) -> list[str]:
@@ -75,11 +105,6 @@ def _nested(
     trees: Structures, before: Callable[[int], str], between: str, after: Callable[[int], str], end: str
 ) -> Iterator[str]:
     """Each tree on a line, with the text for a node before, between and after that for its children."""
-    several = np.bincount(trees.owner[np.bincount(trees.child, minlength=trees.num_nodes) > 1], minlength=len(trees))
-    wrong = (several > 0) | (trees.counts[:, 1] != trees.sizes - 1)
-    if wrong.any():
-        raise StructureError(f'structure {wrong.argmax()} is not one tree. Write it with format="dot".')
-    trees.require_acyclic()
     children = trees.child[np.argsort(trees.parent, kind="stable")].tolist()
     starts = [0, *trees.arity.cumsum().tolist()]
     for root in trees.roots.tolist():
@@ -152,7 +177,7 @@ def _dot(structures: Structures, labels: list[str]) -> Iterator[str]:
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
     for number in range(len(structures)):
         first, last = structures.node_offsets[number : number + 2]
-        yield f"digraph structure_{number} {{\n  rankdir=BT; ordering=in;\n"
+        yield "digraph {\n  rankdir=BT; ordering=in;\n"
         for node in range(first, last):
             shown = "\n".join(filter(None, dict.fromkeys([labels[node], words[node]]))) or str(node - first)
             yield f'  {node - first} [label="{shown.translate(escapes)}"];\n'

@@ -65,7 +65,8 @@ def _missing(like: Column, rows: int) -> Column:
     return np.full(shape, filler, like.dtype if like.dtype.kind == "f" else None)
 
 
-def _join(pieces: list[Column]) -> Column:
+def join(pieces: list[Column]) -> Column:
+    """The rows of all pieces of one column."""
     if type(pieces[0]) is np.ndarray:
         return np.concatenate(pieces)
     if is_sparse(pieces[0]):
@@ -81,13 +82,13 @@ class Columns(MutableMapping[str, Column]):
 
     def __init__(self, owner: str, rows: int, columns: Mapping[str, Any] | None = None) -> None:
         self.owner, self.rows = owner, rows
-        self._columns: dict[str, Column] = {}
+        self._columns: MutableMapping[str, Column] = {}
         if columns is not None:
             for name, values in columns.items():
                 self[name] = values
 
     @staticmethod
-    def unchecked(owner: str, rows: int, columns: dict[str, Column]) -> Columns:
+    def unchecked(owner: str, rows: int, columns: MutableMapping[str, Column]) -> Columns:
         """Adopt columns that are known to be arrays of `rows` rows."""
         adopted = Columns(owner, rows)
         adopted._columns = columns
@@ -150,7 +151,7 @@ class Columns(MutableMapping[str, Column]):
                 like = next(table[name] for table in tables if name in table)
                 pieces = [part[name] if name in part else _missing(like, part.rows) for part in parts]
             try:
-                joined._columns[name] = _join(pieces)
+                joined._columns[name] = join(pieces)
             except (TypeError, ValueError, RuntimeError):
                 types = " and ".join(sorted({type_name(piece) for piece in pieces}))
                 raise DataError(f"{owner} column {name!r} cannot be joined: it holds {types}.") from None

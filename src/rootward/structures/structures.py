@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ class Structures:
     >>> trees[1]
     Structures(1 structure, 4 nodes, 3 edges, globals={name: text})
     """
+
+    mapped = False  # whether the columns are on disk
 
     def __init__(self, counts: Any, ends: Any, nodes: Table = None, edges: Table = None, globals: Table = None) -> None:
         counts, ends = topology.checked(counts, ends)
@@ -234,6 +237,11 @@ class Structures:
     def __iter__(self) -> Iterator[Structures]:
         return (self[index] for index in range(len(self)))
 
+    def chunks(self, nodes: int) -> Iterator[Structures]:
+        """Runs of whole structures, in order, of about this many nodes each."""
+        starts = np.flatnonzero(np.diff(self.node_offsets[:-1] // nodes, prepend=-1)).tolist()
+        return (self[start:end] for start, end in pairwise([*starts, len(self)]))
+
     def __add__(self, other: Structures) -> Structures:
         return Structures.concatenate([self, other])
 
@@ -255,8 +263,16 @@ class Structures:
     def __repr__(self) -> str:
         totals = {"structure": len(self), "node": self.num_nodes, "edge": self.num_edges}
         words = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in totals.items()]
-        tables = {"nodes": self.nodes, "edges": self.edges, "globals": self.globals}
-        return f"Structures({', '.join(words + [f'{name}={table}' for name, table in tables.items() if table])})"
+        words += [f"{level}={table}" for level, table in self._tables().items() if table]
+        return f"{type(self).__name__}({', '.join(words)})"
+
+    def _repr_html_(self) -> str:
+        from rootward.structures.drawing import draw
+
+        return draw(self)
+
+    def _tables(self) -> dict[str, Columns]:
+        return {"nodes": self.nodes, "edges": self.edges, "globals": self.globals}
 
     def place(self, node: int) -> str:
         """Where a node is, for messages."""
