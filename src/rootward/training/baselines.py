@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import torch
+from torch import Tensor
 
+from rootward.structures import Structures
 from rootward.training.batches import Batch, Rows, fill
 from rootward.training.encoder import Encoder
 from rootward.training.metrics import scores
@@ -23,25 +25,30 @@ def baseline_scores(
     encoder: Encoder, target: Target, train: Examples, test: Examples, seed: int = 0
 ) -> dict[str, dict[str, float]]:
     """The figures on `test` of both baselines, fitted on `train`."""
-    random = np.random.default_rng(seed)
+    figures = {}
+    for name, outputs in baseline_outputs(encoder, target, train, test.structures, seed).items():
+        figures[name] = scores(target, target.decode(outputs), test.labels, test.structures.roots)
+    return figures
+
+
+def baseline_outputs(
+    encoder: Encoder, target: Target, train: Examples, test: Structures, seed: int = 0
+) -> dict[str, Tensor]:
+    """What both baselines give for `test`, in the form of a network's outputs."""
+    random, level = np.random.default_rng(seed), train.labels.level
     sample = train.take(next(fill(random.permutation(len(train.structures)), train.structures.sizes, None, MOST_NODES)))
-    known, unknown = (
-        flatten(encoder, encoder.transform(part.structures), part.labels.level) for part in (sample, test)
-    )
+    known, unknown = (flatten(encoder, encoder.transform(part), level) for part in (sample.structures, test))
     columns = np.argsort(-(known != 0).sum(0), kind="stable")[:MOST_COLUMNS]
     known, unknown, truth = known[:, columns], unknown[:, columns].toarray(), target.encode(sample.labels)
 
-    constant, boosted = (np.zeros((len(unknown), truth.shape[1], target.size // truth.shape[1])) for _ in range(2))
+    constant, boosted = np.zeros((2, len(unknown), truth.shape[1], target.size // truth.shape[1]))
     for output, present in enumerate(target.weights(truth, None).T):
         rows = random.permutation(np.flatnonzero(present))[:MOST_ROWS]
         if len(rows):
             learn = _classify if isinstance(target, Classes) else _regress
             rounds = int(np.clip(MOST_TREES // target.size, 5, 100))
             learn(known[rows].toarray(), truth[rows, output], unknown, constant[:, output], boosted[:, output], rounds)
-    return {
-        name: scores(target, target.decode(torch.from_numpy(outputs).flatten(1)), test.labels, test.structures.roots)
-        for name, outputs in {"constant": constant, "boosting": boosted}.items()
-    }
+    return {"constant": torch.from_numpy(constant).flatten(1), "boosting": torch.from_numpy(boosted).flatten(1)}
 
 
 def _options(rows: int, rounds: int) -> dict[str, Any]:
@@ -58,9 +65,10 @@ def _options(rows: int, rounds: int) -> dict[str, Any]:
 def _classify(x: np.ndarray, y: np.ndarray, new: np.ndarray, constant: Any, boosted: Any, rounds: int) -> None:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    constant[:, np.bincount(y).argmax()] = 1
-    model = HistGradientBoostingClassifier(**_options(len(y), rounds)).fit(x, y)
-    boosted[np.arange(len(new)), model.predict(new) if y.min() < y.max() else y[0]] = 1
+    constant[:] = boosted[:] = np.log(np.bincount(y, minlength=constant.shape[1]) / len(y) + 1e-30)
+    if y.min() < y.max():
+        model = HistGradientBoostingClassifier(**_options(len(y), rounds)).fit(x, y)
+        boosted[:, model.classes_] = np.log(model.predict_proba(new) + 1e-30)
 
 
 def _regress(x: np.ndarray, y: np.ndarray, new: np.ndarray, constant: Any, boosted: Any, rounds: int) -> None:
