@@ -45,7 +45,7 @@ def entry_for(request: Request) -> Entry:
         if entry.guard.holds(cell):
             return entry
     with _lock:
-        entry = _traced(request, has_leaves)
+        entry = _traced(request.completed(), has_leaves)
         cell._traces[key] = [entry, *cell._traces.get(key, ())][:_KEPT]
     return entry
 

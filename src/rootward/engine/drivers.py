@@ -101,9 +101,10 @@ def iterate(
     if steps < 1:
         raise DataError(f"steps must be at least 1, not {steps}.")
     request = first_step(cell, structures, initial, inputs, edges)
+    request = request if steps == 1 else request.completed()  # so that all steps share a trace
     states = run(request, backend)
     for _ in range(steps - 1):
-        states = run(next_step(request, states), backend)
+        states = run(request.following(states), backend)
     return states
 
 
@@ -141,25 +142,17 @@ def _mode(direction: str) -> int:
 def first_step(
     cell: Cell, structures: Structures, initial: Mapping[str, Any] | None, inputs: Mapping[str, Any], edges: Any
 ) -> Request:
-    given = Request(cell, structures, STEP, {**inputs, **(initial or {})}, edges)
-    for name in initial or ():
-        if name not in cell.state_shapes:
-            raise CellError(f"`initial` has {name!r}, but the cell's states are {', '.join(cell.state_shapes)}.")
-    states = {}
-    for name, shape in cell.state_shapes.items():
+    request = Request(cell, structures, STEP, {**inputs, **initial} if initial else inputs, edges)
+    shapes = cell.state_shapes
+    for name in shapes:
         if name in inputs:
             raise CellError(f"node.{name} would be both a state and an input. Pass it as initial={{{name!r}: ...}}.")
-        if name not in given.nodes:
-            dtype, device = given.precision()
-            states[name] = torch.zeros(shape, dtype=dtype, device=device).expand(structures.num_nodes, *shape)
-        elif (found := given.nodes[name].shape[1:]) != shape:
-            raise DataError(f"the initial {name!r} has rows of shape {tuple(found)}, but the state is {tuple(shape)}.")
-    return next_step(given, given.nodes | states)
-
-
-def next_step(request: Request, states: Mapping[str, Tensor]) -> Request:
-    nodes = request.nodes | {name: states[name] for name in request.cell.state_shapes}
-    return Request(request.cell, request.structures, STEP, nodes, request.edges)
+    for name in initial or ():
+        if name not in shapes:
+            raise CellError(f"`initial` has {name!r}, but the cell's states are {', '.join(shapes)}.")
+        if (found := tuple(request.nodes[name].shape[1:])) != shapes[name]:
+            raise DataError(f"the initial {name!r} has rows of shape {found}, but the state is {tuple(shapes[name])}.")
+    return request
 
 
 def run(request: Request, backend: str) -> States:
@@ -185,7 +178,7 @@ def run(request: Request, backend: str) -> States:
             warnings.warn(f"running on the slower {ran} backend.\n{refusal}", FallbackWarning, stacklevel=3)
 
     if program is None:
-        states = States(reference.run(request))
+        states = States(reference.run(request.completed()))
     elif ran == "eager":
         states = States(program.finish(program.evaluator(request, program.schedule(request))))
     else:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rootward.engine.cell import Cell
-from rootward.engine.drivers import States, first_step, next_step, run
+from rootward.engine.drivers import States, first_step, run
 from rootward.errors import ConvergenceWarning, DataError
 from rootward.structures import Structures
 
@@ -40,11 +40,11 @@ def fixed_point(
     """
     if max_steps < 1:
         raise DataError(f"max_steps must be at least 1, not {max_steps}.")
-    request = first_step(cell, structures, initial, inputs, edges)
+    request = first_step(cell, structures, initial, inputs, edges).completed()
     names = list(cell.state_shapes)
 
     def step(point: Point, only_states: bool = False) -> States:
-        following = next_step(request, dict(zip(names, point, strict=True)))
+        following = request.following(dict(zip(names, point, strict=True)))
         following.seed, following.fixed_weights = request.seed, only_states
         states = run(following, backend)
         request.seed = following.seed

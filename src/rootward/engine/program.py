@@ -47,6 +47,7 @@ class Program:
             value.attribute in spaces.TO_SENDER.values() for value in self.values if value.operation == "gather"
         )
         self._slots = spaces.integer_input(max(len(trace.integers), len(graph.distinct)))
+        self._kind_of_tape = request.mode, self._slots, self._has_senders
         self._arrays = _LINKS + len(self._integers) + 5 * len(self._distinct)
 
         # What is read only at the outputs does not tell subtrees apart.
@@ -62,13 +63,28 @@ class Program:
         self._by_position = spaces.POSITIONS in read and request.mode == schedule.DOWN
         self._shares = request.mode != schedule.STEP and not any(map(_is_random, inner)) and spaces.NUMBERS not in read
 
-    def schedule(self, request: Request) -> np.ndarray:
-        """The tape for this request. Raises if the structure or an index is not valid."""
+    def schedule(self, request: Request, links: np.ndarray = _NO_KEYS, begun: np.ndarray | None = None) -> np.ndarray:
+        """The tape for this request, with the inverses of `links`. Raises if the structure or an index is not valid.
+
+        `begun` is what an earlier call without links gave. A tape that follows from the edges alone is kept with them,
+        and never changes.
+        """
+        varies = self._integers or self._distinct or (request.share and self._shares) or type(request.at) is np.ndarray
+        key = None if varies else (*self._kind_of_tape, request.at, links.tobytes())
+        if (tape := request.structures.schedules.get(key)) is None:
+            tape = begun if varies and begun is not None else self._written(request)
+            if len(links):
+                schedule.add_inverses(tape, links)
+            if key:
+                request.structures.schedules[key] = tape
+        if self.arity is not None and tape[1] > self.arity:
+            request.check_arity()
+        return tape
+
+    def _written(self, request: Request) -> np.ndarray:
         structures, at = request.structures, request.at
         longest = max(structures.nodes.rows, structures.edges.rows, 0 if at is None else len(at))
         tape = self._structure(request, self._arrays * (longest + 2))
-        if self.arity is not None and tape[1] > self.arity:
-            request.check_arity()
         if isinstance(at, np.ndarray):
             schedule.add_array(tape, spaces.OUTPUT_NODES, at)
         asked = spaces.NUMBERS if at is None else spaces.ROOTS if isinstance(at, str) else spaces.OUTPUT_NODES

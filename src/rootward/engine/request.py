@@ -21,7 +21,7 @@ _INTEGERS = np.dtype(np.int64)
 class Request:
     """What to compute. Floats are tensors; integers may stay NumPy arrays, since the host schedules by them.
 
-    `mode` is UP, DOWN or STEP. In a step, `nodes` also holds the previous states.
+    `mode` is UP, DOWN or STEP. In a step, `nodes` also holds the previous states, of which zeros may be left out.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Request:
         self.fixed_weights = False  # the caller wants no gradient of them
         self.only = None if only is None else (only,) if isinstance(only, str) else tuple(only)
         self.signature: list[Any] = [mode, self.only]
-        self.nodes: dict[str, Any] = {}
+        self.nodes: dict[str, Any] = {}  # `precision` may look while the inputs are converted
         self.edges: dict[str, Any] = {}
         self.nodes = self._checked(nodes, structures.nodes.rows, "node")
         self.edges = self._checked(edges, structures.edges.rows, "edge") if edges else {}
@@ -91,7 +91,23 @@ class Request:
         return torch.get_default_dtype(), torch.device("cpu")
 
     def input(self, name: str) -> Any:
-        return self.nodes[name] if name in self.nodes else self.edges[name]
+        if name in self.nodes:
+            return self.nodes[name]
+        return self.edges[name] if name in self.edges else self.completed().nodes[name]
+
+    def following(self, states: Mapping[str, Tensor]) -> Request:
+        """The next step."""
+        nodes = self.nodes | {name: states[name] for name in self.cell.state_shapes}
+        return Request(self.cell, self.structures, STEP, nodes, self.edges)
+
+    def completed(self) -> Request:
+        """With the zeros that were left out. Most cells for one step never read them."""
+        shapes = self.cell.state_shapes
+        if self.mode != STEP or shapes.keys() <= self.nodes.keys():
+            return self
+        (dtype, device), rows = self.precision(), self.structures.num_nodes
+        zeros = {name: torch.zeros(shape, dtype=dtype, device=device) for name, shape in shapes.items()}
+        return self.following({name: row.expand(rows, *row.shape) for name, row in zeros.items()} | self.nodes)
 
     def drawn_seed(self) -> int:
         """The seed of this call's dropout, from PyTorch's generator."""
@@ -134,4 +150,6 @@ def on_host(values: Any) -> np.ndarray:
 
 
 def on_device(values: Any, device: torch.device) -> Tensor:
-    return values.to(device) if isinstance(values, Tensor) else torch.tensor(values, device=device)
+    if not isinstance(values, Tensor):
+        return torch.tensor(values, device=device)
+    return values if values.device == device else values.to(device)

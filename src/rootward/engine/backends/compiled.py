@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rootward.engine import schedule
 from rootward.engine.backends import cpu, gpu
 from rootward.engine.builder import Builder
 from rootward.engine.frozen import store_for
@@ -93,20 +92,21 @@ class Compiled:
 
     def run(self, request: Request) -> dict[str, Tensor]:
         program, evaluator, tensors = self.program, None, []
-        tape = program.schedule(request)
         for value, tensor in zip(self.arguments, self._weights, strict=True):
             if value.operation == "input":
                 tensor = on_device(request.input(value.attribute), program.device)
             elif tensor is None or request.fixed_weights:
-                evaluator = evaluator or program.evaluator(request, tape)
+                evaluator = evaluator or program.evaluator(request, program.schedule(request))
                 tensor = evaluator([value])[0]
             tensors.append(tensor.contiguous() if tensor.dtype is torch.float32 else tensor.float().contiguous())
 
         wanted = tuple([tensor.requires_grad for tensor in tensors]) if torch.is_grad_enabled() else ()
-        if any(wanted):
-            results = _Fold.apply(self.forward(wanted), request, tape, *tensors)
+        forward = self.forward(wanted if True in wanted else ())
+        tape = program.schedule(request, forward.inverses, evaluator.tape if evaluator else None)
+        if forward.wanted:
+            results = _Fold.apply(forward, request, tape, *tensors)
         else:
-            results = self.forward(()).run(request, tape, tensors)[0]
+            results = forward.run(request, tape, tensors)[0]
         if self._is_whole:
             return dict(zip(program.outputs, results, strict=True))
         evaluator = evaluator or program.evaluator(request, tape)
@@ -148,7 +148,7 @@ class _Pass:
         return self.compiled.make_kernel(self.plan, self.precision)
 
     def empty(self, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=torch.float32, device=self.device)
+        return torch.empty(*shape, dtype=torch.float32, device=self.device)
 
 
 class _Forward(_Pass):
@@ -161,11 +161,11 @@ class _Forward(_Pass):
         self.sizes = [
             (2 * value.space.slot + 1, shape) for value, shape in zip(compiled.results, compiled.shapes, strict=True)
         ]
-        kept: set[Buffer] = set()
+        kept, links = set[Buffer](), set[tuple[int, int]]()
         if self.wanted:
             fullest = self.backward((True,) * len(compiled.results)).plan
-            links = sorted({(link.slot, link.destination.slot) for link in fullest.inverted})
-            kept, self.inverses = fullest.used, np.array(links, np.int64).reshape(-1, 2)
+            kept, links = fullest.used, {(link.slot, link.destination.slot) for link in fullest.inverted}
+        self.inverses = np.array(sorted(links), np.int64).reshape(-1, 2)
         self.plan.shrink(kept)
         self.kept_results = [place.buffer in kept for place in self.plan.storage.results]
 
@@ -252,7 +252,6 @@ class _Fold(torch.autograd.Function):
     def forward(
         ctx: Any, forward: _Forward, request: Request, tape: np.ndarray, *arguments: Tensor
     ) -> tuple[Tensor, ...]:
-        schedule.add_inverses(tape, forward.inverses)
         results, memory = forward.run(request, tape, arguments)
         ctx.set_materialize_grads(False)
         kept = [result if is_kept else None for result, is_kept in zip(results, forward.kept_results, strict=True)]
