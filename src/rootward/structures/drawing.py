@@ -92,7 +92,7 @@ def draw(structures: Structures, values: np.ndarray | None = None, marked: np.nd
         if one.num_nodes > MOST_NODES:
             caption += f": the top {MOST_NODES} of {one.num_nodes:,} nodes"
         own = None if values is None else values[offsets[number] : offsets[number + 1]]
-        picture = _svg(one, own, None if marked is None else int(marked[number]))
+        picture = svg(one, own, marked=None if marked is None else int(marked[number]))
         figures.append(
             f'<figure style="margin:8px;max-width:100%;overflow-x:auto">{picture}'
             f'<figcaption style="font-size:11px;opacity:.7">{escape(caption)}</figcaption></figure>'
@@ -104,8 +104,11 @@ def draw(structures: Structures, values: np.ndarray | None = None, marked: np.nd
     )
 
 
-def _svg(structure: Structures, values: np.ndarray | None, marked: int | None) -> str:
-    nodes, parents, links = outline(structure, MOST_NODES, marked)
+def svg(
+    structure: Structures, values: np.ndarray | None = None, most: int = MOST_NODES, marked: int | None = None
+) -> str:
+    """The top of one structure."""
+    nodes, parents, links = outline(structure, most, marked)
     labels = node_labels(structure, nodes)
     texts = [shown(label, LONGEST_LABEL) for label in labels]
     widths = [PADDING + CHARACTER * len(text) for text in texts]
