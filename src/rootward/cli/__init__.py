@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rootward import __version__
-from rootward.cli import demo, embed, evaluate, inspect, models, predict, train
+from rootward.cli import convert, demo, embed, evaluate, explain, inspect, models, predict, train
 from rootward.errors import RootwardError
 
 
@@ -43,5 +43,5 @@ def main() -> None:
     """
 
 
-for _module in (demo, embed, evaluate, inspect, models, predict, train):
+for _module in (convert, demo, embed, evaluate, explain, inspect, models, predict, train):
     main.add_command(_module.command)

@@ -94,7 +94,7 @@ def _check(program: Program, request: Request, has_leaves: bool) -> None:
             for table, rows in ((request.nodes, len(below)), (request.edges, len(edges)))
         )
         trial = Request(request.cell, tiny, request.mode, nodes, edge_inputs, only=request.only)
-        return reference.run(trial), program.finish(program.evaluator(trial, program.schedule(trial)))
+        return reference.run(trial), program.run_eagerly(trial)
 
     def plain(x: Any, rows: int) -> Tensor:
         return example(on_device(x[:0], program.device), rows)

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from rootward.engine.backends import compiled, reference
+from rootward.engine.budget import Runner, fold_in_pieces, piece_size
 from rootward.engine.cache import entry_for
 from rootward.engine.cell import Cell
 from rootward.engine.ir import listing
+from rootward.engine.program import Program
 from rootward.engine.request import Request
 from rootward.engine.schedule import DOWN, STEP, UP
 from rootward.errors import CellError, DataError, FallbackWarning
@@ -53,6 +55,7 @@ def fold(
     only: Sequence[str] | None = None,
     backend: str = "auto",
     share: bool = True,
+    budget: int | None = None,
     **inputs: Any,
 ) -> States:
     """Run a cell on each node after its children, on trees, DAGs and sequences.
@@ -71,6 +74,9 @@ def fold(
         "compiled" raises where "auto" would warn and fall back.
     share : bool
         Compute equal subtrees once, where that cannot change the result or its gradients.
+    budget : int, optional
+        Work on at most this many nodes at a time. Between them only the states that are still needed are kept, and
+        the backward pass computes the gates again. By default this starts where the CPU would need gigabytes.
     **inputs : tensors or arrays
         Inputs with a row for each node, which the cell reads as `node.NAME` or `children.NAME`.
 
@@ -79,7 +85,7 @@ def fold(
     States
         Each state and further output, with a row for each node in the order of `structures`.
     """
-    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share, only), backend)
+    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share, only), backend, budget)
 
 
 def iterate(
@@ -155,33 +161,34 @@ def first_step(
     return request
 
 
-def run(request: Request, backend: str) -> States:
-    """Run a request on the backend asked for or, under "auto", on the fastest that can."""
+def run(request: Request, backend: str, budget: int | None = None) -> States:
     if torch.compiler.is_compiling():
-        return torch.compiler.disable(run)(request, backend)
-    if backend not in ("auto", "compiled", "eager", "reference"):
-        raise DataError(f'backend must be "auto", "compiled", "eager" or "reference", not {backend!r}.')
-    ran, program = "reference", None
-    if backend != "reference":
-        entry = entry_for(request)
-        program, refusal = entry.program, entry.refusal
-        if program and backend != "eager":
-            program.compiled = program.compiled or compiled.Compiled(program)
-            refusal = program.compiled.refusal
-            ran = "eager" if refusal or program.compiled.unavailable else "compiled"
-        elif program:
-            ran = "eager"
-        if backend not in ("auto", ran):
-            raise CellError(refusal or (program and program.compiled.unavailable))
-        if refusal and not entry.warned:
-            entry.warned = True
-            warnings.warn(f"running on the slower {ran} backend.\n{refusal}", FallbackWarning, stacklevel=3)
-
-    if program is None:
-        states = States(reference.run(request.completed()))
-    elif ran == "eager":
-        states = States(program.finish(program.evaluator(request, program.schedule(request))))
+        return torch.compiler.disable(run)(request, backend, budget)
+    ran, program, runner = _choose(request, backend)
+    if program and request.mode != STEP and (size := piece_size(request, program, budget)):
+        states = States(fold_in_pieces(request, program, size, lambda piece: _choose(piece, ran)[2]))
     else:
-        states = States(program.compiled.run(request))
+        states = States(runner(request))
     states.backend = ran
     return states
+
+
+def _choose(request: Request, backend: str) -> tuple[str, Program | None, Runner]:
+    """The backend asked for or, under "auto", the fastest that can run the request."""
+    if backend not in ("auto", "compiled", "eager", "reference"):
+        raise DataError(f'backend must be "auto", "compiled", "eager" or "reference", not {backend!r}.')
+    if backend == "reference":
+        return backend, None, reference.run
+    entry = entry_for(request)
+    program, refusal = entry.program, entry.refusal
+    if program and backend != "eager":
+        kernels = program.compiled = program.compiled or compiled.Compiled(program)
+        if not (refusal := kernels.refusal) and not kernels.unavailable:
+            return "compiled", program, kernels.run
+    ran = "eager" if program else "reference"
+    if backend not in ("auto", ran):
+        raise CellError(refusal or (program and program.compiled.unavailable))
+    if refusal and not entry.warned:
+        entry.warned = True
+        warnings.warn(f"running on the slower {ran} backend.\n{refusal}", FallbackWarning, stacklevel=4)
+    return ran, program, program.run_eagerly if program else reference.run

@@ -37,6 +37,8 @@ class Program:
         self.arity = request.cell.arity
         self.values = ordered([*graph.outputs.values(), *(entry.index for entry in graph.distinct)])
         self.noisy = any(value.operation == "noise" for value in self.values)
+        self.random = any(map(_is_random, self.values))
+        self.state_size = sum(shape.numel() for shape in request.cell.state_shapes.values())
         self.compiled: Any = None
 
         self._names = {slot: name for name, slot in trace.integers.items()}
@@ -60,6 +62,7 @@ class Program:
             if value.operation in ("input", "index")
         }
         self._keys = [name for name in request.nodes if name in read], [name for name in request.edges if name in read]
+        self.read_of_children = tuple(self._keys[0]) if self._has_senders else ()
         self._by_position = spaces.POSITIONS in read and request.mode == schedule.DOWN
         self._shares = request.mode != schedule.STEP and not any(map(_is_random, inner)) and spaces.NUMBERS not in read
 
@@ -156,6 +159,9 @@ class Program:
 
     def evaluator(self, request: Request, tape: np.ndarray) -> Evaluator:
         return Evaluator(request, tape, self.dtype, self.device)
+
+    def run_eagerly(self, request: Request) -> dict[str, Tensor]:
+        return self.finish(self.evaluator(request, self.schedule(request)))
 
     def finish(self, evaluator: Evaluator) -> dict[str, Tensor]:
         """The outputs in their shapes and types, computing in PyTorch whatever `evaluator` does not know yet."""

@@ -45,6 +45,7 @@ class _AtNode(TorchFunctionMode):
 
 
 def run(request: Request) -> dict[str, Tensor]:
+    request = request.completed()
     cell, structures = request.cell, request.structures
     request.check_names()
     request.check_arity()
