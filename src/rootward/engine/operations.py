@@ -82,7 +82,7 @@ POINTWISE: dict[str, Operation] = {
         lambda m, a: m.tanh(a), "tanh({0})", 16),
     "sigmoid": Operation(
         torch.sigmoid, lambda f, g, y, a: (f.multiply(g, f.multiply(y, f.subtract(1, y))),),
-        lambda m, a: m.sigmoid(a), "tl.sigmoid({0})", 18),
+        lambda m, a: m.sigmoid(a), "sigmoid({0})", 18),
     "erf": Operation(
         torch.erf,
         lambda f, g, y, a: (f.multiply(g, f.multiply(f.exp(f.negative(f.multiply(a, a))), 2 / sqrt(pi))),),

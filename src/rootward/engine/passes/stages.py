@@ -42,19 +42,25 @@ class Plan:
     """A kernel, for any compiled backend.
 
     After the stages, the gradient of each matrix is the sum of its `outers`. A backward plan visits levels from the
-    top, and its buffers continue those of its forward plan, from number `inherited` on.
+    top, and its buffers continue those of its `forward` plan, from number `inherited` on.
     """
 
     storage: Storage
     stages: list[Stage]
     outers: dict[Value, list[Value]]
-    backward: bool
+    forward: Plan | None
     inherited: int
     used: set[Buffer]
     local: set[Buffer]  # each row is written and read within one block of one stage
+    kept: Container[Buffer] = ()
+
+    @property
+    def backward(self) -> bool:
+        return self.forward is not None
 
     def shrink(self, kept: Container[Buffer] = ()) -> None:
         """Give local buffers only a block of rows, unless a backward plan needs them `kept`."""
+        self.kept = kept
         for buffer in self.local:
             if buffer not in kept and buffer.space not in (EDGE, ROW):
                 buffer.role = "block"
@@ -147,7 +153,7 @@ def plan(
     inherited = len(forward.storage.buffers) if forward else 0
     local = {buffer for buffer in storage.buffers[inherited:] if buffer.role == "work" and len(users[buffer]) == 1}
     used = {*users, *storage.gradients.values()}
-    return Plan(storage, stages, dict(outers), forward is not None, inherited, used, local)
+    return Plan(storage, stages, dict(outers), forward, inherited, used, local)
 
 
 Needs = dict[Store, list[tuple[Store, int]]]
