@@ -3,7 +3,7 @@
 Each circuit is tested whole, by a network that was trained on small windows cut from the other folds' circuits.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -16,6 +16,7 @@ from rootward.training.settings import Settings
 
 PATTERNS = 16_384
 FOLDS = 3  # in alphabetical order, circuit i is in fold i % FOLDS
+NODES_AT_ONCE = 100_000
 
 
 @numba.njit
@@ -54,83 +55,93 @@ def windows(circuits, count, sizes, rng):
 @cache
 def read(data):
     rng = np.random.default_rng(0)
-    return [simulated(rw.read(path), rng) for path in sorted((data / "circuits_epfl").glob("*.aig*"))]
+    paths = sorted((data / "circuits_epfl").glob("*.aig*"))
+    return {path.name.partition(".")[0]: simulated(rw.read(path), rng) for path in paths}
 
 
 class Gate(rw.Cell):
-    """`DagGRU` at the gates, a random vector at each input, and an embedding of each edge's inversion."""
+    """`DagGRU` at the gates, with an embedding of each edge's inversion, and a layer on random signs at the inputs."""
 
-    def __init__(self, width, start):
+    def __init__(self, width, signs):
         super().__init__(h=width)
+        self.from_signs = nn.Linear(signs, width, bias=False)
         self.cell = rw.cells.DagGRU(1, width, edge_inputs=True)
-        self.inversion = nn.Embedding(2, width)
-        with torch.no_grad():
-            self.inversion.weight[0], self.inversion.weight[1] = 0, -2
-            if start:
-                step = self.cell.step
-                for weight in self.cell.parameters():
-                    weight *= 0.1
-                step.weight_hh[2 * width :] += 2 * start * torch.eye(width)
-                step.bias_ih[width : 2 * width] -= 4
-                step.bias_ih[2 * width :] -= start / 2
+        # The cell multiplies a message by 1 + edge, so an inverted edge starts by negating it.
+        self.inversion = nn.Embedding.from_pretrained(torch.tensor([[0.0], [-2.0]]).repeat(1, width), freeze=False)
+        self.head = nn.Linear(width, 1)
 
     def leaf(self, node):
-        return node.vector
+        return self._outputs(torch.tanh(self.from_signs(node.signs)))
 
     def forward(self, node, children):
-        return self.cell(node.plus(x=torch.ones(1)), children.plus(edge=self.inversion(children.inverted)))
+        return self._outputs(
+            self.cell(node.plus(x=torch.ones(1)), children.plus(edge=self.inversion(children.inverted)))
+        )
+
+    def _outputs(self, h):
+        return {"h": h, "answer": torch.sigmoid(self.head(h))}
 
 
-class Probabilities(nn.Module):
-    def __init__(self, width, start):
-        super().__init__()
-        self.width, self.gate = width, Gate(width, start)
-        self.head = nn.Sequential(nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, 1))
-
-    def errors(self, circuits, draws=1):
-        """The error at each gate, of the mean answer over draws of the inputs' vectors."""
-        inputs, total = torch.tensor(circuits.arity == 0), 0
-        edges = {"inverted": circuits.edges["inverted"].astype(np.int64)}
-        for _ in range(draws):
-            vector = torch.zeros(circuits.num_nodes, self.width)
-            vector[inputs] = torch.randn(int(inputs.sum()), self.width).sign()
-            total += self.head(rw.fold(self.gate, circuits, edges=edges, vector=vector, backend="compiled").h)[:, 0]
-        return (total / draws - torch.from_numpy(circuits.nodes["probability"]))[~inputs].abs()
+def answers(cell, circuits, draws):
+    """(draws, gates): what the cell says at each gate, for independent draws of the inputs' signs."""
+    copies = min(draws, max(NODES_AT_ONCE // circuits.num_nodes, 1))
+    many = rw.Structures(np.tile(circuits.counts, (copies, 1)), np.tile(circuits.ends, (copies, 1)))
+    edges, inputs = {"inverted": np.tile(circuits.edges["inverted"].astype(np.int64), copies)}, many.arity == 0
+    rows, leaves, width = [], torch.from_numpy(np.flatnonzero(inputs)), cell.from_signs.in_features
+    for _ in range(0, draws, copies):
+        signs = torch.zeros(many.num_nodes, width).index_copy_(0, leaves, torch.randn(len(leaves), width).sign())
+        rows.append(rw.fold(cell, many, edges=edges, only=["answer"], signs=signs, backend="compiled").answer)
+    return torch.cat(rows).view(-1, circuits.num_nodes)[:draws, torch.from_numpy(circuits.arity > 0)]
 
 
-def train(circuits, seed, width=64, start=0, count=4000, **settings):
+def at_gates(circuits, column):
+    return torch.from_numpy(circuits.nodes[column][circuits.arity > 0])
+
+
+@torch.no_grad()
+def error(cell, circuits, draws):
+    return (answers(cell, circuits, draws).mean(0) - at_gates(circuits, "probability")).abs().mean().item()
+
+
+def train(circuits, seed, width, signs, draws, **settings):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    pieces, valid = windows(circuits, count, (30, 300), rng), windows(circuits, 20, (1000, 3000), rng)
-    network = Probabilities(width, start)
-    Descent(
-        network,
-        lambda chosen: network.errors(pieces[chosen]).mean(),
-        pieces.sizes,
-        torch.no_grad()(lambda: {"error": network.errors(valid).mean().item()}),
-        Settings(**{"epochs": 4, "batch_size": 8, "weight_decay": 0} | settings),
-        seed,
-    ).run()
-    return network
+    pieces, valid = windows(circuits, 2000, (20, 150), rng), windows(circuits, 5, (1000, 3000), rng)
+    cell = Gate(width, signs)
+
+    def loss(chosen):
+        batch = pieces[chosen]
+        errors = answers(cell, batch, draws) - at_gates(batch, "probability")
+        if draws == 1:
+            return errors.abs().mean()
+        # The squared error that endless draws would have. With their variance left in, the cell would ignore them.
+        return (errors.mean(0).square() - errors.var(0) / draws).mean()
+
+    def validate():
+        return {"error": error(cell, valid, draws**2)}
+
+    Descent(cell, loss, pieces.sizes, validate, Settings(weight_decay=0, **settings), seed).run()
+    return cell
 
 
-def gate_probabilities(data, params, tune):
-    circuits, params, rows = read(data), dict(params), {}
-    seed = params.pop("random_state")
+def gate_probabilities(settings, test_draws, data, params, tune):
+    """With `tune`, the first fold's network is scored on its own training circuits, whole."""
+    circuits, settings, rows = read(data), settings | params, {}
+    seed = settings.pop("random_state")
     for fold in range(1 if tune else FOLDS):
-        others = [circuit for index, circuit in enumerate(circuits) if index % FOLDS != fold]
-        network = train(others, seed, **params)
-        tested = windows(others, 30, (2000, 6000), np.random.default_rng(100)) if tune else circuits[fold::FOLDS]
-        for index, circuit in enumerate(tested):
-            with torch.no_grad():
-                errors = [network.errors(circuit, draws).mean().item() for draws in (1, 8)]
-            formula = np.abs(circuit.nodes["formula"] - circuit.nodes["probability"])[circuit.arity > 0].mean()
-            rows[index if tune else circuit.globals["id"][0].rpartition("/")[2].split(".")[0]] = *errors, formula
-    columns = "one draw", "eight draws", "formula"
-    figures = dict(zip(columns, np.mean(list(rows.values()), 0), strict=True))
-    if not tune:
-        figures |= {f"{name}, {how}": x for name in sorted(rows) for how, x in zip(columns, rows[name], strict=True)}
-    return figures
+        others = {name: circuit for index, (name, circuit) in enumerate(circuits.items()) if index % FOLDS != fold}
+        cell = train(list(others.values()), seed, **settings)
+        for name in others if tune else list(circuits)[fold::FOLDS]:
+            circuit = circuits[name]
+            formula = (at_gates(circuit, "formula") - at_gates(circuit, "probability")).abs().mean().item()
+            rows[name] = error(cell, circuit, test_draws), formula
+    rows = {"mean": np.mean(list(rows.values()), 0)} | dict(sorted(rows.items()))
+    return {f"{name}, {how}": x for name in rows for how, x in zip(("network", "formula"), rows[name], strict=True)}
 
 
-TASKS = {"circuits": gate_probabilities}
+WIDE = {"width": 64, "signs": 64, "draws": 1, "learning_rate": 0.003, "batch_size": 8, "epochs": 12}
+NARROW = {"width": 16, "signs": 1, "draws": 16, "learning_rate": 0.02, "batch_size": 4, "epochs": 2}
+TASKS = {
+    "circuits": partial(gate_probabilities, NARROW, 512),
+    "circuits-one-draw": partial(gate_probabilities, WIDE, 1),
+}
