@@ -37,7 +37,7 @@ def unfold(
 ) -> tuple[Structures, States]:
     """Grow a tree from each row of the inputs, top down. The cell's `logits` pick each node's kind.
 
-    To train the cell on known trees, fold it down them: `fold(cell, trees, "down", kind=kinds, code=code[trees.owner])`.
+    To train it on known trees, fold it down them: `fold(cell, trees, "down", kind=kinds, code=code[trees.owner])`.
 
     Parameters
     ----------

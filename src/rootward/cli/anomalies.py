@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from rootward.cli import options
+from rootward.cli.output import identify, write_csv
+
+
+@click.command("anomalies")
+@options.model_argument
+@options.data_argument
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
+@click.option("--per", type=click.Choice(["structure", "node"]), default="structure", show_default=True)
+@options.device_option
+@options.reading_options
+def command(
+    model_file: str, data: tuple[str, ...], output: str | None, per: str, device: str, reading: dict[str, Any]
+) -> None:
+    """Score how unusual each structure or node of DATA is to MODEL, an autoencoder."""
+    options.check_output(output, [model_file, *data])
+    model, reading = options.load(model_file, device, reading, needs="anomaly_score")
+    chunks = options.stream(data, reading)
+    write_csv(output, (identify(c, per == "node") | {"anomaly": model.anomaly_score(c, per)} for c in chunks))
