@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     )
     from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
     from rootward.estimators import Classifier, Embedder, Regressor, load
+    from rootward.estimators.forecaster import Forecaster
+    from rootward.estimators.recommender import Recommender
     from rootward.formats import read, write
     from rootward.structures import Structures
     from rootward.training import Encoder
@@ -38,8 +40,10 @@ __all__ = [
     "Embedder",
     "Encoder",
     "Fields",
+    "Forecaster",
     "FormatError",
     "ModelFileError",
+    "Recommender",
     "Regressor",
     "RootwardError",
     "States",
@@ -82,6 +86,8 @@ _HOMES = {
     ),
     "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),
     "estimators": ("Classifier", "Embedder", "Regressor", "load"),
+    "estimators.recommender": ("Recommender",),
+    "estimators.forecaster": ("Forecaster",),
     "formats": ("read", "write"),
     "structures": ("Structures",),
     "training": ("Encoder",),
