@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,13 +11,14 @@ from torch import nn
 from torch.nn import functional
 
 from rootward.cells import graph as cells
+from rootward.cells.graph.base import Activation
 from rootward.estimators.model import Model
 from rootward.models.graph_networks import GatedNetwork, GraphNetwork, WalkNetwork
+from rootward.models.graph_priors import FEW, GraphPriors
 from rootward.structures import Structures
 from rootward.training.network import Blueprint, Factory
 from rootward.training.splits import Examples
 
-FEW = 10  # graphs; fewer are taken for networks whose nodes are the examples
 SCARCE = 200  # labels; with more, dropout and weight decay ease off
 FANOUTS = (10, 10)
 
@@ -28,32 +30,39 @@ def _for_few_graphs(train: Examples) -> dict[str, Any]:
     """An epoch is one step here, and the fewer the labels, the more they need holding back."""
     if train.labels.level != "nodes" or len(train.structures) >= FEW:
         return {}
-    scarcity = min(SCARCE / int(train.labelled().sum()), 1.0)
-    dropout = round(0.5 * scarcity**0.25, 2)
+    labels = int(train.labelled().sum())
+    dropout = round(0.5 * min(SCARCE / labels, 1.0) ** 0.25, 2)
     return {
         "input_size": 32,
+        "hidden_size": 32,
         "input_dropout": dropout,
         "dropout": dropout,
         "learning_rate": 0.02,
-        "weight_decay": scarcity,
+        "weight_decay": 1 / labels,
         "batch_size": 512,
         "patience": 30,
     }
 
 
 def _model(summary: str, build: Factory, **defaults: Any) -> Model:
-    return Model(summary, build, MANY_GRAPHS | defaults, adapt=_for_few_graphs)
+    return Model(summary, build, MANY_GRAPHS | defaults, GraphPriors, adapt=_for_few_graphs)
 
 
 def _convolutions(
-    layer: Callable[[int, int], cells.GraphCell], network: type[GraphNetwork] = GraphNetwork, **options: Any
+    layer: Callable[..., cells.GraphCell],
+    network: type[GraphNetwork] = GraphNetwork,
+    activation: Activation = torch.relu,
+    fanouts: tuple[int, ...] | None = None,
 ) -> Factory:
     """Two layers for a target on nodes, where more would blur them together, and four for one on whole graphs."""
 
     def build(b: Blueprint) -> nn.Module:
         widths = [b.input_size] + [b.hidden_size] * (1 if b.per_node else 3)
-        layers = [layer(width, b.hidden_size) for width in widths]
-        return network(layers, dropout=b.dropout * b.per_node, **{"activation": torch.relu} | options)
+        options = [{"activation": activation} if activation else {}] * len(widths)
+        if b.per_node:
+            options[-1] = {}  # the readout is this layer's last matrix
+        layers = [layer(width, b.hidden_size, **given) for width, given in zip(widths, options, strict=True)]
+        return network(layers, dropout=b.dropout * b.per_node, fanouts=fanouts)
 
     return build
 
@@ -85,11 +94,11 @@ def _disentangled(b: Blueprint) -> nn.Module:
 
 
 GRAPH_MODELS = {
-    "residual": _model("for graphs: four residual layers that see edges and their direction", _residual),
+    "residual": _model("for graphs: four residual layers that see edges and their direction", _residual, shortcut=True),
     "gcn": _model("graph convolutions, normalised by the degrees of both ends", _convolutions(cells.GCN)),
     "gcn-row": _model(
         "graph convolutions that average a node with its neighbours",
-        _convolutions(lambda *sizes: cells.GCN(*sizes, normalisation="row")),
+        _convolutions(partial(cells.GCN, normalisation="row")),
     ),
     "chebyshev": _model("spectral graph filters, as polynomials of the Laplacian", _convolutions(cells.Chebyshev)),
     "sage": _model("GraphSAGE; samples neighbours in a large graph", _convolutions(cells.GraphSAGE, fanouts=FANOUTS)),

@@ -129,6 +129,7 @@ def training_items(
     weights = whole.weights * np.float32(len(labelled) / whole.weights.sum())
 
     def loss(items: np.ndarray) -> Tensor:
+        sampler.random = np.random.default_rng(int(torch.randint(2**31, ())))  # so that a resumed run draws the same
         sample = sampler(seeds := labelled[items])
         nodes = sample.nodes["origin"]
         globals = batch.globals and batch.globals.take(np.unique(batch.structures.owner[seeds]))

@@ -11,7 +11,7 @@ from rootward.cells.graph.gated import GGNN
 from rootward.cells.graph.gcn import GCN
 from rootward.cells.graph.gin import GIN
 from rootward.cells.graph.ngcf import NGCF
-from rootward.cells.graph.recurrent import GatedGraphRNN
+from rootward.cells.graph.recurrent import GatedGraphRNN, GraphGRU
 from rootward.cells.graph.residual import Residual
 from rootward.cells.graph.rooted import UGRNN
 from rootward.cells.graph.sage import GraphSAGE, PinSage
@@ -31,6 +31,7 @@ __all__ = [
     "EdgeConvolution",
     "GatedGraphRNN",
     "GraphCell",
+    "GraphGRU",
     "GraphSAGE",
     "PinSage",
     "Residual",

@@ -14,6 +14,7 @@ from rootward.engine import Cell, iterate
 from rootward.structures import Structures
 
 Edges = Mapping[str, Any] | None
+Activation = Callable[[Tensor], Tensor] | None  # given to a cell, it runs in the cell's kernel
 Derived = TypeVar("Derived")
 
 _derived: WeakKeyDictionary[Structures, dict[Hashable, Any]] = WeakKeyDictionary()
@@ -25,6 +26,10 @@ class GraphCell(Cell):
     def over(self, graph: Structures, x: Tensor, edges: Edges = None, backend: str = "auto") -> Tensor:
         """The whole layer, from a row of `x` for each node to a row of `h`. Messages go from source to target."""
         return iterate(self, graph, edges=edges, backend=backend, x=x).h
+
+
+def activated(h: Tensor, activation: Activation) -> Tensor:
+    return activation(h) if activation else h
 
 
 def remembered(graph: Structures, key: Hashable, derive: Callable[[], Derived]) -> Derived:
@@ -45,3 +50,18 @@ def numbered(graph: Structures) -> Structures:
 def rows(values: Tensor, chosen: np.ndarray) -> Tensor:
     """`values[chosen]`, with a faster gradient."""
     return values.index_select(0, torch.tensor(chosen, device=values.device))
+
+
+def penalised(values: Tensor, penalty: Tensor) -> Tensor:
+    """`values`, such that whatever loss follows from them is differentiated as if `penalty` had been added to it."""
+    return _Penalised.apply(values, penalty)
+
+
+class _Penalised(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, penalty: Tensor) -> Tensor:
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, gradient.new_ones(())

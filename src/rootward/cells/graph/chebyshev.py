@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rootward.cells.graph.base import Edges, GraphCell
+from rootward.cells.graph.base import Activation, Edges, GraphCell, activated
 from rootward.cells.graph.degrees import degree_weights
 from rootward.engine import Fields, iterate
 from rootward.errors import DataError
@@ -23,14 +23,14 @@ class Chebyshev(GraphCell):
     ------
     h, earlier : (input_size,), the two latest terms
     weight_k : from `degree_weights`, without loops
-    `over` returns (hidden_size,), before any activation
+    `over` returns (hidden_size,), through `activation` if there is one
     """
 
-    def __init__(self, input_size: int, hidden_size: int, terms: int = 3) -> None:
+    def __init__(self, input_size: int, hidden_size: int, terms: int = 3, activation: Activation = None) -> None:
         super().__init__(h=input_size)
         if terms < 1:
             raise DataError(f"terms must be at least 1, not {terms}.")
-        self.terms, self.linear = terms, nn.Linear(terms * input_size, hidden_size)
+        self.terms, self.activation, self.linear = terms, activation, nn.Linear(terms * input_size, hidden_size)
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
         return -2 * (children.weight[:, None] * children.h).sum(0) - node.earlier
@@ -40,4 +40,4 @@ class Chebyshev(GraphCell):
         for term in range(1, self.terms):
             latest, earlier = (x / 2, torch.zeros_like(x)) if term == 1 else (terms[-1], terms[-2])
             terms.append(iterate(self, graph, initial={"h": latest}, backend=backend, earlier=earlier, **weights).h)
-        return self.linear(torch.cat(terms, 1))
+        return activated(self.linear(torch.cat(terms, 1)), self.activation)

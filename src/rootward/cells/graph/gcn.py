@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from rootward.cells.graph.base import Activation, activated
 from rootward.cells.graph.degrees import Diffusion, weighted_sum
 from rootward.engine import Fields
 
@@ -19,14 +20,16 @@ class GCN(Diffusion):
     ------
     x : (input_size,)
     loop, weight_k : from `degree_weights`, which `over` calls
-    returns h : (hidden_size,), before any activation
+    returns h : (hidden_size,), through `activation` if there is one
     """
 
-    def __init__(self, input_size: int, hidden_size: int, normalisation: str = "symmetric") -> None:
+    def __init__(
+        self, input_size: int, hidden_size: int, normalisation: str = "symmetric", activation: Activation = None
+    ) -> None:
         super().__init__(hidden_size, normalisation, loops=True)
-        self.linear = nn.Linear(input_size, hidden_size, bias=False)
+        self.linear, self.activation = nn.Linear(input_size, hidden_size, bias=False), activation
         self.bias = nn.Parameter(torch.zeros(hidden_size))
         nn.init.xavier_uniform_(self.linear.weight)
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
-        return self.linear(weighted_sum(node.x, children.x, node, children)) + self.bias
+        return activated(self.linear(weighted_sum(node.x, children.x, node, children)) + self.bias, self.activation)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rootward.cells.graph.base import Edges, GraphCell
+from rootward.cells.graph.base import Activation, Edges, GraphCell, activated
 from rootward.cells.graph.degrees import degree_weights
 from rootward.engine import Fields, iterate, mean
 from rootward.structures import Structures
@@ -20,16 +20,16 @@ class GraphSAGE(GraphCell):
     Shapes
     ------
     x : (input_size,)
-    returns h : (hidden_size,), before any activation
+    returns h : (hidden_size,), through `activation` if there is one
     """
 
-    def __init__(self, input_size: int, hidden_size: int) -> None:
+    def __init__(self, input_size: int, hidden_size: int, activation: Activation = None) -> None:
         super().__init__(h=hidden_size)
-        self.from_node = nn.Linear(input_size, hidden_size, bias=False)
+        self.from_node, self.activation = nn.Linear(input_size, hidden_size, bias=False), activation
         self.from_neighbours = nn.Linear(input_size, hidden_size)
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
-        return self.from_node(node.x) + self.from_neighbours(mean(children.x))
+        return activated(self.from_node(node.x) + self.from_neighbours(mean(children.x)), self.activation)
 
 
 class PinSage(GraphCell):

@@ -1,11 +1,9 @@
 """The original graph neural network."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from rootward.cells.graph.base import Edges, GraphCell, rows
+from rootward.cells.graph.base import Edges, GraphCell, penalised, rows
 from rootward.engine import Fields, fixed_point, mean
 from rootward.structures import Structures
 
@@ -54,7 +52,7 @@ class Scarselli(GraphCell):
         own, sent = self.from_node(x), self.from_neighbour(x)  # the same at every step
         h = fixed_point(self, graph, tolerance=1e-4, edges=edges, backend=backend, own=own, sent=sent).h
         if self.training and h.requires_grad:
-            h = _Penalised.apply(h, self.strength * self.penalty(graph, x, h.detach(), edges))
+            h = penalised(h, self.strength * self.penalty(graph, x, h.detach(), edges))
         return self.output(torch.cat([x, h], 1)).tanh()
 
     def sensitivity(self, graph: Structures, x: Tensor, h: Tensor, edges: Edges = None) -> Tensor:
@@ -69,15 +67,3 @@ class Scarselli(GraphCell):
     def penalty(self, graph: Structures, x: Tensor, h: Tensor, edges: Edges = None) -> Tensor:
         """By how much each node's sensitivities exceed `contraction`, as a mean over the nodes."""
         return (self.sensitivity(graph, x, h, edges) - self.contraction).relu().sum(1).mean()
-
-
-class _Penalised(torch.autograd.Function):
-    """Returns the states, and differentiates as if the penalty had been added to the loss."""
-
-    @staticmethod
-    def forward(ctx: Any, states: Tensor, penalty: Tensor) -> Tensor:
-        return states.clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        return gradient, gradient.new_ones(())
