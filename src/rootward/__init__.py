@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     )
     from rootward.errors import CellError, DataError, FormatError, ModelFileError, RootwardError, StructureError
     from rootward.estimators import Classifier, Embedder, Regressor, load
+    from rootward.estimators.autoencoder import Autoencoder
     from rootward.estimators.forecaster import Forecaster
+    from rootward.estimators.parser import Parser
     from rootward.estimators.recommender import Recommender
     from rootward.formats import read, write
     from rootward.structures import Structures
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Autoencoder",
     "Cell",
     "CellError",
     "Classifier",
@@ -43,6 +46,7 @@ __all__ = [
     "Forecaster",
     "FormatError",
     "ModelFileError",
+    "Parser",
     "Recommender",
     "Regressor",
     "RootwardError",
@@ -69,25 +73,14 @@ __all__ = [
 
 _MODULES = ("cells", "models", "testing")
 _HOMES = {
-    "engine": (
-        "margin_loss",
-        "merge",
-        "unfold",
-        "Cell",
-        "Fields",
-        "States",
-        "amax",
-        "describe",
-        "fixed_point",
-        "fold",
-        "frozen",
-        "iterate",
-        "mean",
-    ),
+    "engine": ("Cell", "Fields", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
+    "engine.search": ("margin_loss", "merge", "unfold"),
     "errors": ("CellError", "DataError", "FormatError", "ModelFileError", "RootwardError", "StructureError"),
     "estimators": ("Classifier", "Embedder", "Regressor", "load"),
     "estimators.recommender": ("Recommender",),
     "estimators.forecaster": ("Forecaster",),
+    "estimators.parser": ("Parser",),
+    "estimators.autoencoder": ("Autoencoder",),
     "formats": ("read", "write"),
     "structures": ("Structures",),
     "training": ("Encoder",),

@@ -325,3 +325,10 @@ def test_large_integers_stay_exact():
     )
     states = rw.fold(cell, rw.Structures.from_lengths([3]), time=2**40 + np.array([0, 1, 4]), backend="compiled")
     assert states.h.tolist() == [0, 2, 5]
+
+
+def test_a_cell_made_in_inference_mode():
+    with torch.inference_mode():
+        cell, trees, x = rw.cells.ChildSumLSTM(3, 4), rw.Structures.from_parents([[-1, 0, 0]]), torch.randn(3, 3)
+        got, want = (rw.fold(cell, trees, x=x, backend=backend).h for backend in ("compiled", "reference"))
+    torch.testing.assert_close(got, want)

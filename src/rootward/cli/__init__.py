@@ -4,12 +4,12 @@ Commands import the library inside their bodies, so that `--help` and mistakes i
 """
 
 import warnings
+from importlib import import_module
 from typing import Any
 
 import click
 
 from rootward import __version__
-from rootward.cli import convert, demo, embed, evaluate, explain, inspect, models, predict, train
 from rootward.errors import RootwardError
 
 
@@ -43,5 +43,6 @@ def main() -> None:
     """
 
 
-for _module in (convert, demo, embed, evaluate, explain, inspect, models, predict, train):
-    main.add_command(_module.command)
+_COMMANDS = "anomalies convert demo embed evaluate explain inspect models parse predict sample train"
+for _name in _COMMANDS.split():
+    main.add_command(import_module(f"rootward.cli.{_name}").command)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from typing import Any
 
 from rootward import storage
 from rootward.errors import ModelFileError, RootwardError
-from rootward.estimators.base import Estimator
-from rootward.estimators.embedder import Embedder
-from rootward.estimators.supervised import Classifier, Regressor
 
-# A file picks from this table and from that of the models. It can name nothing else.
-ESTIMATORS: dict[str, type[Estimator]] = {kind.__name__: kind for kind in (Classifier, Embedder, Regressor)}
+# Each estimator and its module. A file picks from this table and from that of the models; it can name nothing else.
+ESTIMATORS = {
+    "Autoencoder": "autoencoder",
+    "Classifier": "supervised",
+    "Embedder": "embedder",
+    "Forecaster": "forecaster",
+    "Parser": "parser",
+    "Recommender": "recommender",
+    "Regressor": "supervised",
+}
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
@@ -28,7 +34,8 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
     except ValueError as error:
         raise error if isinstance(error, ModelFileError) else ModelFileError(f"{path} is damaged: {error}") from None
     try:
-        return ESTIMATORS[description["estimator"]]._restore(description, arrays, model)
+        module = import_module(f"rootward.estimators.{ESTIMATORS[description['estimator']]}")
+        return getattr(module, description["estimator"])._restore(description, arrays, model)
     except RootwardError as error:
         raise ModelFileError(f"{path} cannot be loaded: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:

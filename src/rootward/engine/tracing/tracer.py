@@ -111,7 +111,8 @@ class Tracer(TorchFunctionMode):
             return self._call(_RANDOM_LIKE[name], name[:-5], (tuple(args[0].shape),), form | kwargs)
 
         state = self._random_state()
-        result = function(*args, **kwargs)
+        # Weights that were made in inference mode cannot be used where gradients are recorded.
+        result = (torch.no_grad()(function) if any(map(Tensor.is_inference, tensors)) else function)(*args, **kwargs)
         self._require_fixed_shapes(name, tensors, result)
         outputs = [output for output in tensors_in(result) if output.numel() and not any(output is x for x in tensors)]
         if outputs:
@@ -278,6 +279,7 @@ class Tracer(TorchFunctionMode):
                 output, self.builder.make("call", arguments, Call(invocation, number, output.dtype), space, width)
             )
 
+    @torch.no_grad()
     def _check_replay(
         self, invocation: Invocation, tensors: list[Tensor], outputs: list[Tensor], on_edges: bool
     ) -> None:
