@@ -1,6 +1,7 @@
 """Times Rootward and every peer that is installed, interleaved, and prints the table of ratios.
 
     python benchmarks/compare.py --data DATA
+    python benchmarks/compare.py --data DATA --untuned                              # other data, and other widths
     python benchmarks/compare.py --data DATA --python dynet=dynet-env/bin/python    # a peer in its own environment
 
 Each round runs every variant of every peer once on a workload; a figure is the best of its rounds.
@@ -12,20 +13,24 @@ import math
 import statistics
 import subprocess
 import sys
+import tempfile
+import timeit
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+from untuned import UNTUNED, export
 from workloads import WORKLOADS
 
-TREES = ("sst", "ast", "plans")
+FORESTS = ("sst", "ast", "plans", "dependencies", "documents", "molecules")
 # name: the module that it needs, its variants, and the workloads that it can finish
 PEERS = {
-    "torch_levels": ("torch", ("distinct", "deferred", "autograd"), tuple(WORKLOADS)),
-    "dynet": ("dynet_config", ("agenda", "depth", "off"), tuple(WORKLOADS)),
-    "dgl": ("dgl", ("hoisted", "per_level"), TREES),
+    "torch_levels": ("torch", ("distinct", "deferred", "autograd"), (*WORKLOADS, *UNTUNED)),
+    "dynet": ("dynet_config", ("agenda", "depth", "off"), (*WORKLOADS, *UNTUNED)),
+    "dgl": ("dgl", ("hoisted", "per_level"), FORESTS[:3]),
     "treelstm": ("treelstm", ("default",), ("ast", "plans")),
-    "torch_nodes": ("torch", ("default",), TREES),
-    "rootward": ("rootward", ("plain", "shared"), tuple(WORKLOADS)),
+    "torch_nodes": ("torch", ("default",), FORESTS[:3]),
+    "rootward": ("rootward", ("plain", "shared"), (*WORKLOADS, *UNTUNED)),
 }
 OURS = PEERS["rootward"][1]
 
@@ -33,63 +38,80 @@ OURS = PEERS["rootward"][1]
 def runs(peer, workload, batches):
     """The variants and batch sizes worth running. Those left out take minutes and never win."""
     _, variants, workloads = PEERS[peer]
-    sizes = [1] if workload == "circuit" or peer == "torch_nodes" else batches
-    slow = ("autograd",) if workload == "circuit" else ()
-    return [(variant, sizes) for variant in variants if workload in workloads and variant not in slow]
+    for variant in variants if workload in workloads else ():
+        is_unbatched = peer == "torch_nodes" or (variant == "off" and workload in ("sst", "ast", "dependencies"))
+        if workload in FORESTS or variant != "autograd":
+            yield variant, batches if workload in FORESTS and not is_unbatched else [1]
 
 
-def measure(args, pythons):
-    """times[workload, mode, batch][peer, or our variant] in milliseconds."""
+def measure(args, pythons, folder):
+    """times[workload, width, mode, batch][peer, or our variant] in milliseconds, with each row's "operations"."""
     times, checks = defaultdict(dict), {}
     for workload in args.workloads:
-        for _ in range(args.rounds):
-            for peer, python in pythons.items():
-                for variant, sizes in runs(peer, workload, args.batch):
-                    command = [python, Path(__file__).with_name(f"peer_{peer}.py"), "--workload", workload]
-                    command += ["--variant", variant, "--batch", *sizes, "--mode", "train", "infer"]
-                    command += ["--seconds", args.seconds, "--device", args.device]
-                    command += ["--data", args.data] * bool(args.data) + ["--hidden", args.hidden] * bool(args.hidden)
-                    print(workload, peer, variant, file=sys.stderr)
-                    output = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True)
-                    for row in map(json.loads, output.stdout.splitlines()):
-                        for name, value in checks.setdefault(workload, row["check"]).items():
-                            if not math.isclose(row["check"][name], value, rel_tol=2e-3):
-                                raise SystemExit(f"{peer} does other work: {row['check']}, not {checks[workload]}")
-                        found, name = (
-                            times[workload, row["mode"], row["batch"]],
-                            variant if peer == "rootward" else peer,
-                        )
-                        found[name] = min(found.get(name, math.inf), row["ms_per_batch"])
+        options = ["--workload", workload, *["--data", args.data] * bool(args.data)]
+        if workload in UNTUNED:
+            options = ["--workload", export(workload, args.data, folder), "--structures", max(50, *args.batch)]
+        if widths := args.hidden or (workload in UNTUNED and UNTUNED[workload][2]):
+            options += ["--hidden", *widths]
+        options += ["--mode", "train", "infer", "--seconds", args.seconds, "--device", args.device]
+        for peer, python in [*pythons.items()] * args.rounds:
+            for variant, sizes in runs(peer, workload, args.batch):
+                script = Path(__file__).with_name(f"peer_{peer}.py")
+                command = [python, script, *options, "--variant", variant, "--batch", *sizes]
+                output = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True)
+                print(output.stdout, end="", file=sys.stderr)
+                for row in map(json.loads, output.stdout.splitlines()):
+                    first = checks.setdefault((workload, row["hidden"]), row["check"])
+                    if not all(math.isclose(row["check"][name], first[name], rel_tol=2e-3) for name in first):
+                        raise SystemExit(f"{peer} does other work: {row['check']}, not {first}")
+                    found = times[workload, row["hidden"], row["mode"], row["batch"]]
+                    name, found["operations"] = variant if peer == "rootward" else peer, row["operations"]
+                    found[name] = min(found.get(name, math.inf), row["ms_per_batch"])
     return times
 
 
-def report(times, peers):
-    print("| row |", " | ".join([*peers, *OURS]), "| fastest peer over plain / shared |")
-    print("|---" * (len(peers) + 4) + "|")
-    ratios = []
-    for (workload, mode, batch), found in sorted(
-        times.items(), key=lambda item: (list(WORKLOADS).index(item[0][0]), item[0][1] != "train")
-    ):
+def peak():
+    """Operations a second in a large float32 product, by the faster of NumPy's and PyTorch's libraries."""
+    import torch
+
+    square = np.random.default_rng(0).random((2048, 2048), np.float32)
+    seconds = [min(timeit.repeat(lambda x=x: x @ x, number=1, repeat=10)) for x in (square, torch.tensor(square))]
+    return 2 * len(square) ** 3 / min(seconds)
+
+
+def report(times, peers, rate):
+    """The last column is the time that the row's products take at `rate`, over ours without sharing."""
+    heads = ["row", "width", *peers, *OURS, "fastest peer over plain / shared", "GFLOP", "share of peak"]
+    print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
+    ratios, first = [], list(dict.fromkeys(key[:2] for key in times))
+    for key in sorted(times, key=lambda key: (first.index(key[:2]), key[2] != "train")):
+        (workload, width, mode, batch), found = key, times[key]
         ratios.append([min(found[peer] for peer in peers if peer in found) / found[variant] for variant in OURS])
         cells = [f"{float(f'{found[name]:.3g}'):g}" if name in found else "" for name in [*peers, *OURS]]
-        print(f"| {workload} {mode} {batch} |", " | ".join(cells), "| {:.1f} / {:.1f} |".format(*ratios[-1]))
+        cells += ["{:.1f} / {:.1f}".format(*ratios[-1]), f"{found['operations'] / 1e9:.2g}"]
+        cells += [f"{1e3 * found['operations'] / rate / found['plain']:.0%}" if rate else ""]
+        print(f"| {workload} {mode} {batch} | {width} |", " | ".join(cells), "|")
     means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print("| geometric mean", "| " * (len(peers) + 2) + "| **{:.1f} / {:.1f}** |".format(*means))
+    print("| geometric mean", "| " * (len(peers) + 3) + "| **{:.1f} / {:.1f}** | | |".format(*means))
+    if rate:
+        print(f"\nThe measured peak is {rate / 1e9:.0f} GFLOP/s.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", help="the folder of data sets; without it, only `ast` runs")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--data", type=Path, help="the folder of data sets; without it, only `ast` runs")
+    parser.add_argument("--untuned", action="store_true", help="run the workloads of untuned.py")
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *UNTUNED])
     parser.add_argument("--peers", nargs="+", choices=[peer for peer in PEERS if peer != "rootward"])
     parser.add_argument("--python", nargs="+", default=[], metavar="PEER=PATH")
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 25, 256])
-    parser.add_argument("--hidden", type=int)
+    parser.add_argument("--batch", type=int, nargs="+")
+    parser.add_argument("--hidden", type=int, nargs="+")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=0.5)
+    parser.add_argument("--seconds", type=float, default=0.3)
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
-    args.workloads = args.workloads or (list(WORKLOADS) if args.data else ["ast"])
+    args.workloads = args.workloads or (list(UNTUNED if args.untuned else WORKLOADS) if args.data else ["ast"])
+    args.batch = args.batch or ([1, 25] if args.untuned else [1, 25, 256])
 
     pythons = dict.fromkeys([*args.peers, "rootward"] if args.peers else PEERS, sys.executable)
     pythons |= dict(pair.split("=", 1) for pair in args.python)
@@ -97,7 +119,10 @@ def main():
     pythons = {
         peer: path for peer, path in pythons.items() if subprocess.call([path, "-c", probe, PEERS[peer][0]]) == 0
     }
-    report(measure(args, pythons), [peer for peer in pythons if peer != "rootward"])
+    with tempfile.TemporaryDirectory() as folder:
+        times = measure(args, pythons, Path(folder))
+    peers = [peer for peer in pythons if peer != "rootward" and any(peer in found for found in times.values())]
+    report(times, peers, args.device == "cpu" and peak())
 
 
 if __name__ == "__main__":

@@ -46,10 +46,12 @@ class Rootward:
         for name, array in weights.items():
             self.p[name].data.copy_(torch.from_numpy(array if name == "embedding" else array.T))
         self.cell = Scored(rw.cells.Fed(inner, tokens), head).to(args.device)
-        self.share, self.at = args.variant == "shared", None if args.workload in ("sst", "circuit") else "root"
+        self.share, self.at = args.variant == "shared", "root"
         self.serving = None
 
     def prepare(self, tree):
+        if (tree.label[:-1] >= 0).any():
+            self.at = None
         edges = [(kid, node) for node, kids in enumerate(tree.children) for kid in kids]
         return rw.Structures.from_edges([edges], [len(tree.token)], nodes={"token": tree.token, "label": tree.label})
 
@@ -73,6 +75,9 @@ class Rootward:
             self.serving = ExitStack()
             self.serving.enter_context(torch.inference_mode())
             self.serving.enter_context(rw.frozen(self.cell))
+
+    def __del__(self):
+        self.switch(train=True)
 
     def gradient(self, name):
         return self.p[name].grad.to_dense().cpu().numpy()

@@ -17,6 +17,7 @@ from __future__ import annotations
 import argparse
 import ast
 import gzip
+import itertools
 import json
 import re
 import statistics
@@ -122,6 +123,19 @@ def circuit(data: Path) -> list[Structure]:
     return [_structure(children, token, np.arange(len(token)) % CLASSES)]
 
 
+def exported(path: Path) -> list[Structure]:
+    """What `untuned.export` wrote."""
+    file, structures = np.load(path), []
+    nodes, edges = file["counts"].cumsum(0)[:-1].T
+    columns = np.split(file["edges"], edges), np.split(file["token"], nodes), np.split(file["labelled"], nodes)
+    for pairs, token, labelled in zip(*columns, strict=True):
+        children: list[list[int]] = [[] for _ in token]
+        for child, parent in pairs.tolist():
+            children[parent].append(child)
+        structures.append(_structure(children, token, np.where(labelled, np.arange(len(token)) % CLASSES, -1)))
+    return structures
+
+
 # name: reader, cell, input size, default hidden size
 WORKLOADS = {
     "sst": (sst, "nary", 300, 256),
@@ -156,45 +170,63 @@ def make_weights(cell: str, vocabulary: int, width: int, hidden: int) -> dict[st
     return weights
 
 
+def operations(batch: list[Structure], weights: dict[str, np.ndarray]) -> int:
+    """The floating-point operations in the products of a forward pass without sharing; a third of training.
+
+    Each distinct token is projected once, and each child's forget gate once.
+    """
+    rows = {
+        "W": len({token for structure in batch for token in structure.token.tolist()} - {-1}),
+        "U": sum(bool(children) for structure in batch for children in structure.children),
+        "U_f": sum(len({child for children in structure.children for child in children}) for structure in batch),
+        "W_out": sum(int((structure.label >= 0).sum()) for structure in batch),
+    }
+    return 2 * sum(count * weights[name].size for name, count in rows.items() if name in weights)
+
+
 def main(peer_class, variants: tuple[str, ...] = ("default",)) -> None:
-    """Time one peer and print a JSON line per batch size and mode."""
+    """Time one peer and print a JSON line per width, batch size and mode."""
     parser = argparse.ArgumentParser(description=peer_class.__doc__)
-    parser.add_argument("--workload", choices=WORKLOADS, default="sst")
-    parser.add_argument("--hidden", type=int)
+    parser.add_argument("--workload", default="sst", help=f"{', '.join(WORKLOADS)}, or a file from untuned.py")
+    parser.add_argument("--hidden", type=int, nargs="+")
     parser.add_argument("--batch", type=int, nargs="+", default=[25])
     parser.add_argument("--mode", choices=["train", "infer"], nargs="+", default=["train"])
     parser.add_argument("--variant", choices=variants, default=variants[0])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--structures", type=int, default=1024, help="how many to draw the batches from")
     parser.add_argument("--data", type=Path, help="the folder of data sets; `ast` needs none")
     args = parser.parse_args()
 
-    if args.data is None and args.workload != "ast":
+    if args.data is None and args.workload in WORKLOADS.keys() - {"ast"}:
         parser.error(f"the {args.workload} workload needs --data")
-    read, cell, width, hidden = WORKLOADS[args.workload]
-    hidden = args.hidden or hidden
+    read, cell, width, usual = WORKLOADS.get(args.workload) or (lambda _: exported(args.workload), "childsum", 0, 64)
     structures = read(args.data)
     vocabulary = 1 + max(int(structure.token.max()) for structure in structures)
-    peer = peer_class(make_weights(cell, vocabulary, width, hidden), cell, args)
-    order = np.random.default_rng(0).permutation(len(structures))[:1024]
-    items = [peer.prepare(structures[index]) for index in order]
+    chosen = [structures[index] for index in np.random.default_rng(0).permutation(len(structures))[: args.structures]]
+    for hidden in args.hidden or [usual]:
+        weights = make_weights(cell, vocabulary, width or hidden, hidden)
+        peer = peer_class(weights, cell, args)
+        items = [peer.prepare(structure) for structure in chosen]
 
-    # Equal figures here show that two peers do the same work.
-    check = {"loss": peer.step(items[:8], True)}
-    check |= {name: float(np.linalg.norm(peer.gradient(name))) for name in ("U", "W", "embedding")}
+        # Equal figures here show that two peers do the same work.
+        check = {"loss": peer.step(items[:8], True)}
+        check |= {name: float(np.linalg.norm(peer.gradient(name))) for name in ("U", "W", "embedding")}
 
-    for size in args.batch:
-        batches = [items[start : start + size] for start in range(0, max(len(items) - size, 0) + 1, size)][:40]
-        for mode in args.mode:
-            passes, deadline = [], time.perf_counter() + args.seconds
+        for size, mode in itertools.product(args.batch, args.mode):
+            spans = [slice(start, start + size) for start in range(0, max(len(items) - size, 0) + 1, size)][:40]
+            batches, passes, deadline = [items[span] for span in spans], [], time.perf_counter() + args.seconds
             while len(passes) < 2 or time.perf_counter() < deadline:
                 start = time.perf_counter()
                 for batch in batches:
                     peer.step(batch, mode == "train")
                 passes.append((time.perf_counter() - start) / len(batches))
-            row = {"peer": peer_class.__name__, "variant": args.variant, "workload": args.workload, "hidden": hidden}
-            row |= {"batch": size, "mode": mode, "device": args.device}
-            row |= {"ms_per_batch": round(1e3 * statistics.median(passes[1:]), 3)}  # the first pass warms up
-            print(
-                json.dumps(row | {"check": {name: float(f"{value:.5g}") for name, value in check.items()}}), flush=True
-            )
+                deadline += passes[0] * len(batches) * (len(passes) == 1)  # the first pass warms up
+            row = {"peer": peer_class.__name__, "variant": args.variant, "workload": Path(args.workload).stem}
+            row |= {"hidden": hidden, "batch": size, "mode": mode, "device": args.device}
+            row["ms_per_batch"] = round(1e3 * statistics.median(passes[1:]), 4)
+            row["operations"] = statistics.mean(operations(chosen[span], weights) for span in spans)
+            row["operations"] *= 3 if mode == "train" else 1
+            row["check"] = {name: float(f"{value:.5g}") for name, value in check.items()}
+            print(json.dumps(row), flush=True)
+        del peer
