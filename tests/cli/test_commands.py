@@ -53,7 +53,7 @@ def test_commands_import_only_what_they_need(tmp_path, latency):
 
 
 def test_help_names_only_real_models_and_models_lists_all():
-    named = re.search(r"default\),(.*?), \.\.\.", " ".join(run("train", "--help").stdout.split()))[1]
+    named = re.search(r"auto \(the default\),(.*?), \.\.\.", " ".join(run("train", "--help").stdout.split()))[1]
     assert set(named.replace(" ", "").split(",")) <= set(MODELS)
     assert [line.split()[0] for line in run("models").stdout.splitlines()] == ["auto", *MODELS]
 
@@ -68,7 +68,9 @@ def test_inspect(tmp_path):
 def test_evaluate_predict_and_embed_agree_with_python(latency, tmp_path):
     model, plans = rw.load(latency), rw.read(PLANS)
     figures = json.loads(run("evaluate", latency, PLANS, "--json").stdout)
-    assert figures == pytest.approx({"structures": 400, **model.evaluate(plans)})
+    assert figures == pytest.approx(
+        {"structures": 400, "seen_in_training": model.count_seen(plans), **model.evaluate(plans)}
+    )
     assert {"rmse", "mae", "median_q_error"} <= set(figures)
     predicted = rows(run("predict", latency, PLANS))
     assert [row["id"] for row in predicted] == plans.globals["id"].tolist()
@@ -83,11 +85,11 @@ def test_a_target_on_nodes(tmp_path):
     options = "--target", "label", "--model", "nary-lstm", "--hidden", 16, "--epochs", 8
     printed = run("train", SENTENCES, "--valid", SENTENCES, "-o", path, *options).stdout
     assert re.search(r"Inputs +word \(category\)", printed)
-    assert re.search(r"root accuracy\n.*nary-lstm.*\n.*constant.*\n.*boosting", printed)
+    assert re.search(r"root accuracy.*\n.*nary-lstm.*\n.*constant.*\n.*boosting", printed)
     figures = json.loads(run("evaluate", path, SENTENCES, "--json").stdout)
     assert figures["accuracy"] > 0.85 and figures["root_accuracy"] > 0.6
     first = rows(run("predict", path, SENTENCES, "--probabilities"))[0]
-    assert list(first) == ["id", "node", "prediction", *(f"probability_{label}" for label in range(5))]
+    assert list(first) == ["id", "node", "prediction", *(f"probability_{label}" for label in range(5)), "unfamiliar"]
 
 
 def test_train_says_when_it_loses():
@@ -110,7 +112,7 @@ def test_a_model_remembers_how_to_read_and_skipped_records_keep_ids_aligned(tmp_
     assert "Skipped 1 bad record" in result.stderr
     for row, want in zip(rows(result), expected[:1] + expected[2:], strict=True):
         assert row["id"] == want["id"]
-        assert float(list(row.values())[-1]) == pytest.approx(float(list(want.values())[-1]), abs=1e-5)
+        assert float(list(row.values())[-2]) == pytest.approx(float(list(want.values())[-2]), abs=1e-5)
 
 
 def test_labels_stay_text_in_csv(tmp_path):
@@ -127,10 +129,10 @@ def test_labels_stay_text_in_csv(tmp_path):
 
 @pytest.mark.parametrize(("trouble", "status"), [(KeyboardInterrupt, 130), (rw.DataError("the loss is nan"), 1)])
 def test_a_run_that_is_cut_short_saves_its_best_model(trouble, status, tmp_path, monkeypatch):
-    def descend(self, items, original=Descent._descend):
-        if self.epoch == 2:
+    def descend(self, *arguments, original=Descent._descend):
+        if self.progress.epoch == 2:
             raise trouble
-        return original(self, items)
+        return original(self, *arguments)
 
     monkeypatch.setattr(Descent, "_descend", descend)
     run("train", PLANS, "--target", "Execution Time", "-o", tmp_path / "m.safetensors", *QUICK, status=status)
@@ -152,7 +154,7 @@ def test_a_run_that_is_cut_short_saves_its_best_model(trouble, status, tmp_path,
         (["inspect", PLANS, "--option", "source=a"], "source"),
         (["predict", "absent.safetensors", PLANS], "absent.safetensors: No such file"),
         (["predict", "broken.txt", PLANS], "not a model file"),
-        (["predict", "MODEL", PLANS, "--probabilities"], "holds a Regressor"),
+        (["predict", "MODEL", PLANS, "--probabilities"], "no probabilities"),
         (["predict", "MODEL", SENTENCES, "--format", "brackets"], "no node column 'Node Type'"),
         (["evaluate", "MODEL", PLANS, "--target", "Time"], "'Time' is no structure column"),
     ],

@@ -65,7 +65,7 @@ def interrupt():
     ("trouble", "error", "message"),
     [
         (interrupt, KeyboardInterrupt, None),
-        (lambda: torch.tensor(np.nan), DivergenceError, r"epoch 4.*items \[\d, \d\]"),
+        (lambda: torch.tensor(np.nan, requires_grad=True), DivergenceError, r"epoch 4.*items \[\d, \d\]"),
     ],
 )
 def test_a_run_that_is_cut_short_keeps_the_best_weights(trouble, error, message):

@@ -45,13 +45,14 @@ def test_balanced_classes_weigh_the_same_in_total():
 def test_accuracy_skips_missing_labels_and_counts_unseen_classes_as_wrong():
     target, truth = Classes([["a", "b"]]), labels(["a", None, "new", "b", "b"], level="nodes")
     figures = scores(target, [np.array(["a", "a", "a", "b", "a"], object)], truth, roots=np.array([0, 1, 3]))
-    assert figures == {"accuracy": 0.5, "root_accuracy": 1.0}
+    assert (figures["accuracy"], figures["root_accuracy"]) == (0.5, 1.0)
 
 
 def test_regression_figures():
     truth = labels([1.0, 4.0, 2.0, np.nan])
     figures = scores(Amounts.fit(truth), [np.array([2.0, 1.0, 2.0, 9.0])], truth)
-    assert figures == pytest.approx({"rmse": (10 / 3) ** 0.5, "mae": 4 / 3, "median_q_error": 2, "mean_q_error": 7 / 3})
+    q_errors = {"median_q_error": 2, "p90_q_error": 3.6, "p99_q_error": 3.96, "mean_q_error": 7 / 3}
+    assert figures == pytest.approx({"rmse": (10 / 3) ** 0.5, "mae": 4 / 3, **q_errors})
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from rootward.cli import options
-from rootward.cli.output import identify, write_csv
+from rootward.cli.output import identify, write_csv, write_npy
 
 
 @click.command("embed")
@@ -17,16 +17,11 @@ def command(
     model_file: str, data: tuple[str, ...], output: str | None, per: str, device: str, reading: dict[str, Any]
 ) -> None:
     """Write the vector that MODEL gives each structure or node of DATA."""
-    import numpy as np
-
-    from rootward.storage import replacing
-
     options.check_output(output, [model_file, *data])
     model, reading = options.load(model_file, device, reading, needs="embed")
     chunks = ((chunk, model.embed(chunk, per)) for chunk in options.stream(data, reading))
     if output and output.lower().endswith(".npy"):
-        with replacing(output) as file:
-            np.save(file, np.concatenate([vectors for _, vectors in chunks]))
+        write_npy(output, (vectors for _, vectors in chunks))
     else:
         named = (identify(chunk, per == "node") | {f"v{i}": v for i, v in enumerate(rows.T)} for chunk, rows in chunks)
         write_csv(output, named)

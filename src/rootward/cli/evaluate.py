@@ -4,26 +4,43 @@ from typing import Any
 import click
 
 from rootward.cli import options
-from rootward.cli.output import figure, show_table
+from rootward.cli.output import show_table
 
 
 @click.command("evaluate")
 @options.model_argument
 @options.data_argument
 @click.option("--target", multiple=True, metavar="COLUMN", help="[default: the column that it was trained on]")
+@options.report_option
 @options.device_option
 @options.json_option
 @options.reading_options
 def command(
-    model_file: str, data: tuple[str, ...], target: tuple[str, ...], device: str, as_json: bool, reading: dict[str, Any]
+    model_file: str,
+    data: tuple[str, ...],
+    target: tuple[str, ...],
+    report: str | None,
+    device: str,
+    as_json: bool,
+    reading: dict[str, Any],
 ) -> None:
     """Score MODEL on labelled DATA."""
+    from rootward.training.metrics import written
     from rootward.training.targets import Names
 
+    options.check_output(report, [model_file, *data, reading.get("labels")], "--report")
     model, reading = options.load(model_file, device, reading, needs="evaluate")
     structures = options.read(data, reading | ({"target": list(target)} if target else {}))
     figures = model.evaluate(structures, Names(target) or None)
+    counts = {"structures": len(structures)}
+    if hasattr(model, "count_seen"):
+        counts["seen_in_training"] = model.count_seen(structures)
     if as_json:
-        click.echo(json.dumps({"structures": len(structures), **figures}))
+        click.echo(json.dumps(counts | figures))
     else:
-        show_table([("structures", f"{len(structures):,}"), *((name, figure(name, x)) for name, x in figures.items())])
+        rows = [(name, f"{count:,}") for name, count in counts.items()]
+        show_table([*rows, *((name, written(name, value)) for name, value in figures.items())])
+    if report:
+        from rootward.report import write_report
+
+        write_report(report, model, structures, Names(target) or None)

@@ -18,6 +18,7 @@ Command = Callable[..., Any]
 data_argument = click.argument("data", nargs=-1, required=True)
 model_argument = click.argument("model_file", metavar="MODEL")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+report_option = click.option("--report", type=click.Path(dir_okay=False), help="Also write an HTML page of results.")
 device_option = click.option("--device", default="cpu", help="cpu, cuda, ...  [default: cpu]")
 
 _READING = {
@@ -98,12 +99,18 @@ def load(path: str, device: str, reading: dict[str, Any], needs: str) -> tuple[A
     return model, remembered | reading
 
 
-def check_output(path: str | None, inputs: Iterable[str | None]) -> None:
+def check_output(path: str | None, inputs: Iterable[str | None], option: str = "--output") -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
     if path is None:
         return
-    if os.path.exists(path) and any(name and os.path.exists(name) and os.path.samefile(path, name) for name in inputs):
-        raise click.BadParameter(f"{path} is one of the inputs. Choose another name.", param_hint="--output")
+    if any(name and _same_file(path, name) for name in inputs):
+        raise click.BadParameter(f"{path} is one of the inputs. Choose another name.", param_hint=option)
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.exists(path) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise click.BadParameter(f"{folder} is no folder that can be written to.", param_hint="--output")
+        raise click.BadParameter(f"{folder} is no folder that can be written to.", param_hint=option)
+
+
+def _same_file(first: str, second: str) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,17 +30,13 @@ def show_table(rows: Sequence[Sequence[Any]], indent: str = "") -> None:
         click.echo(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def figure(name: str, value: float) -> str:
-    return f"{value:.1%}" if name.endswith("accuracy") else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
-
-
 def show_figures(models: Mapping[str, Mapping[str, float]]) -> None:
     """A row for each model, and a column for each figure of the first."""
+    from rootward.training.metrics import title, written
+
     names = list(next(iter(models.values())))
-    header = ["", *(name.replace("_", " ").replace("q error", "q-error") for name in names)]
-    show_table(
-        [header, *([model, *(figure(name, row[name]) for name in names)] for model, row in models.items())], "  "
-    )
+    rows = [[model, *(written(n, row[n]) if n in row else "" for n in names)] for model, row in models.items()]
+    show_table([["", *map(title, names)], *rows], "  ")
 
 
 def identify(structures: Structures, per_node: bool) -> dict[str, Any]:
@@ -67,6 +64,26 @@ def write_csv(path: str | None, chunks: Iterable[Mapping[str, Any]]) -> None:
             if not number:
                 writer.writerow(map(_as_text, columns))
             writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+
+
+def write_npy(path: str, chunks: Iterable[Any]) -> None:
+    """Write chunks of rows as one array, atomically, without holding them all."""
+    from numpy.lib import format
+
+    from rootward.storage.atomic import replacing
+
+    with replacing(path) as file:
+        rows = 0
+        for chunk in chunks:
+            # NumPy pads a header so that it keeps its length as the first dimension grows.
+            rows += len(chunk)
+            file.seek(0)
+            format.write_array_header_1_0(
+                file,
+                format.header_data_from_array_1_0(chunk) | {"shape": (rows, chunk.shape[1]), "fortran_order": False},
+            )
+            file.seek(0, os.SEEK_END)
+            file.write(chunk.tobytes())
 
 
 def _cells(column: Any) -> Iterable[Any]:

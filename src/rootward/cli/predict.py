@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rootward.cli import options
-from rootward.cli.output import identify, write_csv
+from rootward.cli.output import identify, printable, write_csv
 
 if TYPE_CHECKING:
     from rootward.structures import Structures
@@ -16,34 +18,36 @@ if TYPE_CHECKING:
 @options.data_argument
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
 @click.option("--probabilities", is_flag=True, help="Add a column for the probability of each class.")
+@click.option("--interval", type=float, metavar="SHARE", help="Add bounds that hold this share of true values, as 0.9.")
 @options.device_option
 @options.reading_options
 def command(
-    model_file: str,
-    data: tuple[str, ...],
-    output: str | None,
-    probabilities: bool,
-    device: str,
-    reading: dict[str, Any],
+    model_file: str, data: tuple[str, ...], output: str | None, device: str, reading: dict[str, Any], **asked: Any
 ) -> None:
-    """Write MODEL's predictions for DATA as CSV, a row per structure or node."""
-    options.check_output(output, [model_file, *data])
-    model, reading = options.load(model_file, device, reading, needs="predict_proba" if probabilities else "predict")
-    write_csv(output, (_columns(model, chunk, probabilities) for chunk in options.stream(data, reading)))
+    """Write MODEL's predictions for DATA as CSV, a row per structure or node.
 
+    With - as DATA, answer each line of standard input with a line of JSON, as it arrives.
+    """
+    if "-" in data and (len(data) > 1 or output):
+        raise click.UsageError("- answers on standard output, and takes no other DATA and no --output.")
+    options.check_output(output, [model_file, *data, reading.get("labels")])
+    model, reading = options.load(model_file, device, reading, needs="predict_table")
+    if "-" in data:
+        from rootward.cli.serve import serve
 
-def _columns(model: Any, structures: Structures, probabilities: bool) -> dict[str, Any]:
-    columns, predicted = identify(structures, model.level_ == "nodes"), model.predict(structures)
-    if predicted.ndim == 1:
-        columns["prediction"] = predicted
-        outputs = [("", model.classes_, model.predict_proba(structures))] if probabilities else []
+        serve(model, reading, asked, sys.stdin.buffer, sys.stdout.buffer)
     else:
-        names = model.columns_ if len(model.columns_) == predicted.shape[1] else range(predicted.shape[1])
-        columns |= {f"prediction_{name}": column for name, column in zip(names, predicted.T, strict=True)}
-        prefixes = [f"{name}_" for name in names]
-        outputs = (
-            list(zip(prefixes, model.classes_, model.predict_proba(structures), strict=True)) if probabilities else []
+        write_csv(output, _tables(model, options.stream(data, reading), asked))
+
+
+def _tables(model: Any, chunks: Iterable[Structures], asked: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    flagged, first = 0, ""
+    for chunk in chunks:
+        table = model.predict_table(chunk, **asked)
+        reasons = list(filter(None, table["unfamiliar"]))
+        flagged, first = flagged + len(reasons), first or next(iter(reasons), "")
+        yield identify(chunk, model.level_ == "nodes") | table
+    if flagged:
+        click.echo(
+            f"Predictions with inputs unlike those in training: {flagged:,}. The first: {printable(first)}.", err=True
         )
-    for prefix, classes, chances in outputs:
-        columns |= {f"probability_{prefix}{name}": column for name, column in zip(classes, chances.T, strict=True)}
-    return columns

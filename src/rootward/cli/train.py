@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 import json
-import textwrap
+import os
 from typing import Any
 
 import click
 
 from rootward.cli import options
-from rootward.cli.output import printable, show_figures
+from rootward.cli.summary import describe, summary
 from rootward.errors import RootwardError
 
 INTERRUPTED = 130  # the exit status that shells give Ctrl-C
@@ -20,6 +20,8 @@ count = click.IntRange(min=1)
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Where to save the model.")
 @click.option("--valid", multiple=True, metavar="DATA", help="Data for early stopping.  [default: a tenth of DATA]")
 @click.option("--group", metavar="COLUMN", help="Keep each of this column's values on one side of the split.")
+@click.option("--split", default="random", metavar="HOW", help="random (the default), time:COLUMN or scaffold.")
+@click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Also score by cross-validation.")
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: from the target]")
 @click.option(
     "--model",
@@ -32,6 +34,15 @@ count = click.IntRange(min=1)
 @click.option("--contextual", is_flag=True, help="Use that model's frozen outputs, not its input embeddings.")
 @click.option("--weight", metavar="COLUMN", help="The column that holds each example's weight.")
 @click.option("--class-weight", type=click.Choice(["balanced"]), help="Give rare classes as much weight as common.")
+@click.option("--metric", metavar="NAME", help="The figure that chooses when to stop, such as roc-auc or p90-q-error.")
+@click.option("--loss", metavar="NAME", help="cross-entropy, focal, brier; or mse, mae, huber, q-error, quantile:0.9.")
+@click.option("--ensemble", type=count, metavar="N", help="Average this many networks, from different seeds.")
+@click.option("--from", "start_file", metavar="MODEL", help="Go on from this model's weights, scales and vocabularies.")
+@click.option("--freeze", is_flag=True, help="With --from, train only the readout and the embeddings of new values.")
+@click.option("--resume", is_flag=True, help="Go on from OUTPUT.checkpoint, if an interrupted run has left it.")
+@click.option(
+    "--checkpoint-every", "seconds", type=click.FloatRange(0), default=60, metavar="SECONDS", show_default=True
+)
 @click.option("--hidden", "hidden_size", type=count, metavar="N", help="The width of a node's state.")
 @click.option("--epochs", type=count, metavar="N", help="The most passes over the data.")
 @click.option("--batch-size", type=count, metavar="N", help="The most structures in a batch.")
@@ -41,6 +52,7 @@ count = click.IntRange(min=1)
 @click.option("--pooling", help="root, mean, sum or max, several joined by +, or logsumexp.")
 @click.option("--seed", "random_state", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]")
 @click.option("--baseline/--no-baseline", default=True, help="Also score a constant and gradient boosting.")
+@options.report_option
 @options.device_option
 @options.json_option
 @options.reading_options
@@ -50,80 +62,96 @@ def command(
     output: str | None,
     valid: tuple[str, ...],
     group: str | None,
+    folds: int | None,
     task: str | None,
     weight: str | None,
-    class_weight: str | None,
+    start_file: str | None,
+    resume: bool,
+    seconds: float,
     baseline: bool,
+    report: str | None,
     as_json: bool,
     reading: dict[str, Any],
     **params: Any,
 ) -> None:
     """Train a model on DATA (files, folders or globs), and score it on held-out data."""
-    options.check_output(output, [*data, *valid, reading.get("labels")])
+    if resume and not output:
+        raise click.UsageError("--resume needs the --output of the interrupted run.")
+    inputs = [*data, *valid, reading.get("labels"), params["vectors"]]
+    options.check_output(output, inputs)
+    options.check_output(report, [*inputs, start_file, output], "--report")
+    start = None
+    if start_file:
+        start, reading = options.load(start_file, "cpu", reading, needs="familiarity_")
+        target = target or tuple(start.columns_)
     structures = options.read(data, reading | ({"target": list(target)} if target else {}))
     held_out = options.read(valid, reading | structures.reading["options"]) if valid else None
 
+    from rootward.training.processes import Processes
+    from rootward.training.targets import Names
+
+    model = _estimator(structures, Names(target), task, start, params)
+    leads = Processes.join(model.device).rank == 0
+    given = {"X": structures, "y": Names(target), "sample_weight": weight, "groups": group}
+    given |= {"baseline": baseline and leads, "start": start}
+    _fit(
+        model, given | {"valid": held_out, "checkpoint": _checkpoint(output, seconds, resume, leads)}, leads and output
+    )
+    results = model.cross_validate(**given, folds=folds) if folds else []
+    if not leads:
+        return
+    if as_json:
+        click.echo(json.dumps(summary(model, results)))
+    else:
+        describe(model, results)
+        click.echo(f"Saved {output}" if output else "The model was not saved; pass -o FILE for that.")
+    if report:
+        from rootward.report import write_report
+
+        write_report(report, model, *(model.held_out_[:2] if model.held_out_ else [structures]))
+
+
+def _estimator(structures: Any, target: list[str], task: str | None, start: Any, params: dict[str, Any]) -> Any:
     from rootward.estimators.supervised import Classifier, Regressor, predictor_for
-    from rootward.training.targets import Names, describe_columns
+    from rootward.training.targets import describe_columns
 
     if not target:
         raise click.ClickException(f"name the column to predict with --target. Columns {describe_columns(structures)}.")
-    kind = {"classification": Classifier, "regression": Regressor}.get(task or "") or predictor_for(
-        structures, Names(target)
-    )
-    if class_weight and kind is not Classifier:
+    kind: Any = {"classification": Classifier, "regression": Regressor}.get(task or "")
+    if not kind:
+        same = isinstance(start, Classifier | Regressor) and start.columns_ == target
+        kind = type(start) if same else predictor_for(structures, target)
+    if params["class_weight"] and kind is not Classifier:
         raise click.UsageError("--class-weight needs classes, but the target holds amounts. See --task.")
-    model = kind(verbose=True, **params, **({"class_weight": class_weight} if class_weight else {}))
+    return kind(verbose=True, **{name: value for name, value in params.items() if value is not None})
+
+
+def _checkpoint(output: str | None, seconds: float, resume: bool, leads: bool) -> Any:
+    from rootward.training.interruptions import Checkpoint
+
+    if not output or (os.path.exists(output) and not os.path.isfile(output)):
+        return None
+    path = f"{output}.checkpoint"
+    if leads and os.path.exists(path):
+        notice = "Resuming from" if resume else "Starting afresh. Pass --resume to go on from"
+        click.echo(f"{notice} {path}.", err=True)
+    return Checkpoint(path, seconds, resume, keep=True)
+
+
+def _fit(model: Any, arguments: dict[str, Any], output: Any) -> None:
+    """Train and save. A run that is cut short saves its best model so far, and leaves its checkpoint."""
     try:
-        model.fit(structures, Names(target), weight, valid=held_out, groups=group, baseline=baseline)
+        model.fit(**arguments)
     except (KeyboardInterrupt, RootwardError) as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
         if output and model.__sklearn_is_fitted__():
             model.save(output)
-            click.echo(f"\nStopped early. Saved the best model so far to {output}.", err=True)
-        if isinstance(error, KeyboardInterrupt):
+            advice = " Add --resume to go on." * interrupted
+            click.echo(f"\nStopped early. Saved the best model so far to {output}.{advice}", err=True)
+        if interrupted:
             raise SystemExit(INTERRUPTED) from None
         raise
     if output:
         model.save(output)
-    if as_json:
-        click.echo(json.dumps(summary(model)))
-    else:
-        describe(model)
-        click.echo(f"Saved {output}" if output else "The model was not saved; pass -o FILE for that.")
-
-
-def summary(model: Any) -> dict[str, Any]:
-    encoder = model.encoder_
-    found = {
-        "model": model.model_,
-        "inputs": encoder.inputs_,
-        "left_out": encoder.left_out_,
-        "structures": model.counts_,
-    }
-    return found | {"validation": model.validation_, "baselines": model.baselines_}
-
-
-def describe(model: Any) -> None:
-    """Print what was learned from what, and how it compares."""
-    task = "classification" if model.estimator_type == "classifier" else "regression"
-    reasons: dict[str, list[str]] = {}
-    for name, reason in model.encoder_.left_out_.items():
-        reasons.setdefault(reason, []).append(name)
-    lines = {
-        "Target": f"{', '.join(model.columns_)} ({task}, per {'node' if model.level_ == 'nodes' else 'structure'})",
-        "Inputs": ", ".join(f"{name} ({way})" for name, way in model.encoder_.inputs_.items()) or "the shape alone",
-        "Left out": "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items()),
-        "Model": f"{model.model_}, {model.history_[-1]['epoch']} epochs on {model.counts_['train']:,} structures",
-    }
-    for label, text in lines.items():
-        if text:
-            click.echo(textwrap.fill(printable(text), 110, initial_indent=f"{label:10}", subsequent_indent=" " * 10))
-    if not model.validation_:
-        click.echo("There are too few labels to hold any out, so there is no score. Give --valid, or more data.")
-        return
-    click.echo(f"\nOn {model.counts_['valid']:,} held-out structures, which also chose when to stop:")
-    show_figures({model.model_: model.validation_, **model.baselines_})
-    if winner := model.beaten_by():
-        rival = {"constant": "a constant", "boosting": "gradient boosting on the flattened columns"}[winner]
-        click.echo(f"The model loses to {rival} here.")
-    click.echo()
+        if arguments["checkpoint"]:
+            arguments["checkpoint"].remove()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,6 +52,14 @@ class Estimator:
     def _restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Self:
         raise NotImplementedError
 
+    def _seed(self) -> int:
+        state = getattr(self, "random_state", None)
+        if state is None:
+            return int(np.random.randint(2**31))
+        if not (isinstance(state, Integral) and 0 <= state < 2**63):
+            raise DataError(f"random_state must be None or a whole number from 0, not {state!r}.")
+        return int(state)
+
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} has not been fitted. Call fit first.")
@@ -77,6 +86,13 @@ class Estimator:
             f"{field.name}={shown[field.name]}" for field in fields(self) if shown[field.name] != repr(field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def moved(network: Any, device: str) -> Any:
+    try:
+        return network.to(device)
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+        raise DataError(f'the device {device!r} cannot be used: {error}. Use "cpu".') from None
 
 
 def as_structures(data: Any) -> Structures:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootward.estimators.base import as_structures
+from rootward.estimators.division import in_memory
 from rootward.estimators.neural import Neural
 from rootward.structures import Structures
 from rootward.training.encoder import Encoder
@@ -31,10 +32,12 @@ class Embedder(Neural):
     """
 
     per: str = "structure"
+    shortcut: bool | None = False  # what a shortcut learns would be missing from the vectors
 
     def fit(self, X: Structures, y: Any = None, sample_weight: Any = None, **options: Any) -> Self:
         structures = as_structures(X)
         if y is None and len(structures):
+            structures = in_memory(structures)
             y = self._neighbours(structures)
             if isinstance(options.get("valid"), Structures):
                 options["valid"] = options["valid"], self._neighbours(options["valid"], structures)

@@ -2,36 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, fields
-from numbers import Integral
+import os
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rootward.errors import DataError, ModelFileError
-from rootward.estimators import registry
-from rootward.estimators.base import Estimator, as_structures
+from rootward.errors import DataError
+from rootward.estimators import design, registry, saving
+from rootward.estimators.base import Estimator, as_structures, moved
+from rootward.estimators.division import Division, divide
+from rootward.estimators.run import Run
 from rootward.structures import Structures
 from rootward.training import metrics
+from rootward.training.batches import Batch, parts_of
 from rootward.training.encoder import Encoder
-from rootward.training.loop import Descent
+from rootward.training.familiarity import Familiarity
+from rootward.training.interruptions import Checkpoint
 from rootward.training.network import Blueprint, Network
+from rootward.training.processes import Processes
 from rootward.training.sampling import training_items
-from rootward.training.selection import as_names, select
+from rootward.training.selection import as_names
 from rootward.training.settings import Settings
-from rootward.training.splits import Examples, hold_out
-from rootward.training.supervision import Supervision, infer
-from rootward.training.targets import Classes, Labels, Names, Target, find_labels, restore_target
-from rootward.training.word_vectors import WordVectors
+from rootward.training.splits import Examples, Split
+from rootward.training.supervision import Encoded, Objective, Supervision, infer
+from rootward.training.targets import Classes, Labels, Target
 
-# What `fit` learns that is plain data, saved as it is.
-RECORDS = ("model_", "level_", "columns_", "reading_", "history_", "validation_", "baselines_", "counts_")
+_moved = moved
+
+
+class _Learned:
+    """The types of what `fit` learns."""
+
+    architecture_: Any  # a model's name, or the user's cell
+    model_: str
+    level_: str
+    columns_: list[str]
+    reading_: dict[str, Any]
+    settings_: Settings
+    encoder_: Encoder
+    target_: Target
+    blueprint_: Blueprint
+    network_: Network
+    familiarity_: Familiarity
+    seen_: np.ndarray  # the fingerprints of the training structures, in order
+    history_: list[dict[str, Any]]
+    counts_: dict[str, int]
+    validation_: dict[str, float]
+    baselines_: dict[str, dict[str, float]]
+    held_out_: Examples | None
 
 
 @dataclass(eq=False, repr=False)
-class Neural(Estimator):
+class Neural(Estimator, _Learned):
     """Encodes columns, trains a network with early stopping, and predicts.
 
     Parameters
@@ -48,6 +75,16 @@ class Neural(Estimator):
         Pretrained word vectors: a GloVe or word2vec file, or a Hugging Face model's name or folder.
     contextual : bool
         Take that model's frozen outputs for each structure's words, in place of its input embeddings.
+    loss, metric : str, optional
+        What training minimises; and the figure of `evaluate` that chooses when to stop. docs/scores.md lists them.
+    ensemble : int, optional
+        The number of networks to train from different seeds and to average.
+    warm_start : bool
+        Let `fit` go on from the fitted model: keep its weights and scales, and grow its vocabularies.
+    freeze : bool
+        When going on from a model, train only the readout and the embeddings of new values.
+    split : "random", "time:COLUMN" or "scaffold"
+        What is held out: any labels, the latest, or molecules with the rarest scaffolds.
     validation_fraction : float
         The share held out for early stopping, where `fit` gets no `valid`.
     random_state : int or None
@@ -65,6 +102,11 @@ class Neural(Estimator):
         Whether the target is on "nodes" or "globals", and its columns, if it was given by name.
     history_, validation_, baselines_
         Figures at each validation; those of the kept weights; and those of the baselines, if they were asked for.
+    counts_ : dict
+        The structures in `train` and `valid`; and of the latter, how many are `repeated` from training in all their
+        inputs, and how many have the `same_shape` and kinds of nodes as one there.
+    held_out_ : Examples or None
+        The validation data. It is neither saved nor pickled.
     reading_ : dict
         The options with which `rw.read` reads new data as it read the training data.
     """
@@ -89,6 +131,12 @@ class Neural(Estimator):
     ignore: str | Sequence[str] | None = None
     vectors: Any = None
     contextual: bool = False
+    loss: str | None = None
+    metric: str | None = None
+    ensemble: int | None = None
+    warm_start: bool = False
+    freeze: bool = False
+    split: str = "random"
     validation_fraction: float = 0.1
     random_state: int | None = 0
     device: str = "cpu"
@@ -103,8 +151,12 @@ class Neural(Estimator):
         valid: Structures | tuple[Structures, Any] | None = None,
         groups: Any = None,
         baseline: bool = False,
+        start: Neural | None = None,
+        checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
     ) -> Self:
         """Train. After Ctrl-C, or a loss that is NaN, the exception is raised and the best model so far is kept.
+
+        Under `torchrun`, or once `torch.distributed` is started, every process calls this with the same data.
 
         Parameters
         ----------
@@ -116,163 +168,119 @@ class Neural(Estimator):
             Data for early stopping, in place of a share of `X`.
         baseline : bool
             Also score a constant, and boosting on the flattened columns, on the validation data.
+        start : estimator, optional
+            Another fitted model to go on from, as `warm_start` does from this one. It is left as it is.
+        checkpoint : path or Checkpoint, optional
+            A file that holds the run's state while it lasts. If it exists, the run goes on from there.
         """
-        for name in [name for name in self.__dict__ if name.endswith("_")]:
-            del self.__dict__[name]
-        structures, seed = as_structures(X), self._seed()
-        if not len(structures):
+        if start is None and self.warm_start and self.__sklearn_is_fitted__():
+            start = self
+        if not isinstance(checkpoint, Checkpoint | None):
+            checkpoint = Checkpoint(checkpoint)
+        if not len(structures := as_structures(X)):
             raise DataError("there are no structures to train on.")
-        examples = Examples.of(structures, find_labels(structures, y), sample_weight)
-        kind = self._kind_of_target(examples.labels)
-        if valid is None:
-            train, held = hold_out(examples, self.validation_fraction, groups, kind is Classes, seed)
-        else:
-            train, held = examples.only(examples.labelled()), _validation(valid, examples.labels)
-        roles = [name for name in (sample_weight, groups) if isinstance(name, str) and name not in as_names(self.use)]
-        target = kind.fit(examples.labels if kind is Classes else train.labels)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self._train(train, held, target, [*as_names(self.ignore), *roles], seed)
-        if held and baseline:
+        processes = Processes.join(self.device)
+        seed = processes.first(self._seed())
+        division = self._divide(structures, y, sample_weight, valid, groups, seed)
+
+        draft = self._unfitted()  # so that a run that fails leaves this estimator as it was
+        batch = design.lay_out(draft, division, self._roles(sample_weight, groups), start)
+        run = Run(draft, division, batch, start, seed)
+        try:
+            run.train_all(processes, checkpoint)
+        finally:
+            if hasattr(draft, "network_"):
+                run.record()
+                self.__dict__ = draft.__dict__
+        if baseline and division.held:
             from rootward.training.baselines import baseline_scores  # scikit-learn is slow to import
 
-            self.baselines_ = baseline_scores(self.encoder_, target, train, held, seed)
+            self.baselines_ = baseline_scores(self.encoder_, self.target_, division.train, division.held, seed)
+        if checkpoint and processes.rank == 0 and not checkpoint.keep:
+            checkpoint.remove()
         return self
-
-    def _kind_of_target(self, labels: Labels) -> type[Target]:
-        raise NotImplementedError
-
-    def _seed(self) -> int:
-        if self.random_state is None:
-            return int(np.random.randint(2**31))
-        if not (isinstance(self.random_state, Integral) and 0 <= self.random_state < 2**63):
-            raise DataError(f"random_state must be None or a whole number from 0, not {self.random_state!r}.")
-        return int(self.random_state)
-
-    def _train(self, train: Examples, held: Examples | None, target: Target, ignore: list[str], seed: int) -> None:
-        structures, labels, model = train.structures, train.labels, self.model
-        selection = select(structures, as_names(self.use), ignore, labels)
-        if model == "auto":
-            model = registry.choose(structures, selection.inputs)
-        entry = registry.resolve(model)
-        given = {field.name: value for field in fields(Settings) if (value := getattr(self, field.name)) is not None}
-        settings = Settings(**{**entry.defaults, **entry.adapt(train), **given})
-        vectors = WordVectors.choose(self.vectors, self.contextual, structures, selection.inputs["nodes"])
-        encoder = Encoder(self.use, ignore, settings.min_count, vectors).learn(structures, selection)
-        batch = encoder.transform(structures)
-        blueprint = Blueprint.of(batch, encoder, settings, labels.level == "nodes")
-        network = _moved(entry.network(entry.build, blueprint, encoder, target, settings), self.device)
-
-        class_weight = getattr(self, "class_weight", None)
-        training = checking = Supervision(network, target, batch, train, class_weight)
-        if held:
-            checking = Supervision(network, target, encoder.transform(held.structures), held, class_weight)
-        if entry.learner:
-            descent = entry.learner(network, training, checking, settings, seed)
-        else:
-            descent = Descent(
-                network,
-                *training_items(training, settings, seed),
-                checking.validate,
-                settings,
-                seed,
-                network.paces(batch),
-            )
-        try:
-            descent.run(self.verbose)
-        finally:
-            if descent.best:
-                self.encoder_, self.target_, self.settings_, self.blueprint_ = encoder, target, settings, blueprint
-                self.network_, self.history_ = network, descent.history
-                self.model_ = model if isinstance(model, str) else entry.summary
-                self.level_, self.columns_ = labels.level, labels.columns
-                self.reading_ = dict(structures.reading.get("options", {}))
-                self.counts_ = {"train": len(structures), "valid": len(held.structures) if held else 0}
-                self.validation_, self.baselines_ = {}, {}
-                if held:
-                    self.validation_ = self._figures(held.structures, held.labels)
-
-    def _outputs(self, X: Structures) -> torch.Tensor:
-        self._require_fitted()
-        return infer(self.network_, self.network_, self.encoder_.transform(as_structures(X)))
 
     def embed(self, X: Structures, per: str = "structure") -> np.ndarray:
         """A float32 vector for each "structure" or each "node"."""
         if per not in ("structure", "node"):
             raise DataError(f'per must be "structure" or "node", not {per!r}.')
         self._require_fitted()
-        network = self.network_
-        batch = self.encoder_.transform(as_structures(X))
-        return infer(network, network.states if per == "node" else network.summary, batch).numpy()
-
-    def _figures(self, structures: Structures, labels: Labels) -> dict[str, float]:
-        predicted = self.target_.decode(self._outputs(structures))
-        return metrics.scores(self.target_, predicted, labels, structures.roots)
-
-    def _state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        params = self.get_params() | {"device": "cpu", "model": self.model if isinstance(self.model, str) else None}
-        if isinstance(params.get("class_weight"), dict):  # JSON would turn its keys into text
-            params["class_weight"] = list(params["class_weight"].items())
-        vectors: Any = self.encoder_.vectors
-        description = {
-            "params": params | {"vectors": self.vectors and str(self.vectors)},
-            "vectors": vectors and asdict(vectors),
-            "records": {name: getattr(self, name) for name in RECORDS},
-            "encoder": self.encoder_.state(),
-            "target": self.target_.state(),
-            "settings": asdict(self.settings_),
-            "blueprint": self.blueprint_._asdict(),
-        }
-        return description, {name: tensor.cpu().numpy() for name, tensor in self.network_.weights().items()}
-
-    @classmethod
-    def _restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Self:
-        params, records = description["params"], description["records"]
-        if params["model"] is not None:
-            model = str(records["model_"])
-        elif model is None:
-            name = records["model_"]
-            raise ModelFileError(
-                f"it was trained with a custom cell, {name}, and a file cannot bring code with it. "
-                f"In Python, pass what you passed to train it: rw.load(path, model={name})."
-            )
-        if isinstance(params.get("class_weight"), list):
-            params["class_weight"] = dict(params["class_weight"])
-        self = cls(**params | {"model": params["model"] or model})
-        self.__dict__.update({name: records[name] for name in RECORDS})
-        vectors = description["vectors"] and WordVectors(**description["vectors"])
-        self.encoder_ = Encoder(vectors=vectors).restore(description["encoder"])
-        self.target_ = restore_target(description["target"])
-        self.settings_, self.blueprint_ = Settings(**description["settings"]), Blueprint(**description["blueprint"])
-        with torch.random.fork_rng(devices=[]):
-            entry = registry.resolve(model)
-            network = entry.network(entry.build, self.blueprint_, self.encoder_, self.target_, self.settings_)
-        self.network_ = network.eval().restore(arrays)
-        return self
+        return self._infer(self.network_.states if per == "node" else self.network_.summary, X).numpy()
 
     def to(self, device: str) -> Self:
         """Predict on another device."""
         self._require_fitted()
-        self.network_, self.device = _moved(self.network_, device), device
+        self.network_, self.device = moved(self.network_, device), device
         return self
 
+    # The steps of `fit` that a subclass with another kind of task replaces.
 
-def _moved(network: Network, device: str) -> Network:
-    try:
-        return network.to(device)
-    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
-        raise DataError(f'the device {device!r} cannot be used: {error}. Use "cpu".') from None
+    def _divide(
+        self, structures: Structures, y: Any, sample_weight: Any, valid: Any, groups: Any, seed: int
+    ) -> Division:
+        def are_classes(labels: Labels) -> bool:
+            return self._kind_of_target(labels) is Classes
 
+        split = Split.of(self.split, groups, structures)
+        return divide(structures, y, sample_weight, valid, split, self.validation_fraction, are_classes, seed)
 
-def _validation(valid: Any, labels: Labels) -> Examples:
-    paired = isinstance(valid, tuple) and len(valid) == 2 and not isinstance(valid[1], Structures)
-    structures, y = (as_structures(valid[0]), valid[1]) if paired else (as_structures(valid), Names(labels.columns))
-    if not paired and not y:
-        raise DataError(
-            "the target is an array, so the validation data needs one too: pass valid=(structures, labels)."
-        )
-    found = find_labels(structures, y, labels.level)
-    if len(found.values) != len(labels.values):
-        raise DataError(f"the target has {len(labels.values)} outputs in training, but {len(found.values)} in `valid`.")
-    examples = Examples.of(structures, found)
-    return examples.only(examples.labelled())
+    def _kind_of_target(self, labels: Labels) -> type[Target]:
+        raise NotImplementedError
+
+    def _fit_target(self, division: Division) -> Target:
+        labels = division.labels or division.train.labels
+        kind = self._kind_of_target(labels)
+        return kind.fit(labels if kind is Classes else division.train.labels, self.loss)
+
+    def _build(self) -> Network:
+        entry = registry.resolve(self.architecture_)
+        return entry.network(entry.build, self.blueprint_, self.encoder_, self.target_, self.settings_)
+
+    def _supervision(self, network: Network, data: Encoded) -> Supervision:
+        class_weight = getattr(self, "class_weight", None)
+        return Supervision(network, self.target_, data.batch, data.examples, class_weight, self.metric)
+
+    def _objective(self, network: Network, train: Encoded, held: Encoded | None, seed: int) -> Objective:
+        training = self._supervision(network, train)
+        checking = self._supervision(network, held) if held else training
+        if self.metric:
+            checking.validate()  # refuses one that does not suit these labels now, not after an epoch
+        return Objective(*training_items(training, self.settings_, seed), checking.validate)
+
+    def _assess(self, held: Encoded) -> None:
+        """Calibrate on the held-out data, and set `validation_`."""
+        checking, outputs = self._supervision(self.network_, held), infer(self.network_, self.network_, held.batch)
+        self.target_.calibrate(outputs, checking.truth, checking.weights)
+        self.validation_ = metrics.scores_of(self.target_, outputs, held.examples.labels, held.batch.structures.roots)
+
+    def _outputs(self, X: Structures) -> Tensor:
+        self._require_fitted()
+        return self._infer(self.network_, X)
+
+    def _infer(self, function: Callable[[Batch], Tensor], X: Structures) -> Tensor:
+        parts = [infer(self.network_, function, self.encoder_.transform(part)) for part in parts_of(as_structures(X))]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _figures(self, structures: Structures, labels: Labels) -> dict[str, float]:
+        roots = structures.roots if labels.level == "nodes" else None
+        return metrics.scores_of(self.target_, self._outputs(structures), labels, roots)
+
+    def _roles(self, sample_weight: Any, groups: Any) -> list[str]:
+        """The columns that steer training, and so are no inputs unless `use` names them."""
+        named = sample_weight, groups, str(self.split).partition(":")[2]
+        return [name for name in named if isinstance(name, str) and name and name not in as_names(self.use)]
+
+    def _unfitted(self) -> Self:
+        blank = copy(self)
+        blank.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
+        return blank
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: None if name == "held_out_" else value for name, value in self.__dict__.items()}
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return saving.state(self)
+
+    @classmethod
+    def _restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Self:
+        return saving.restore(cls, description, arrays, model)

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all."""
 
+import glob
 import os
 import shutil
 from collections.abc import Iterator
@@ -33,4 +34,11 @@ def replacing(path: str | os.PathLike[str], mode: str = "wb", **options: Any) ->
             error.filename = os.fspath(path)
         raise
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Remove what killed writers of `path` have left beside it. No other process may be writing it."""
+    target = Path(path).resolve()
+    for draft in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.part"):
         draft.unlink(missing_ok=True)

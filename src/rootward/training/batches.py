@@ -10,6 +10,7 @@ import numpy as np
 from rootward.structures import Structures, topology
 
 NODE_BUDGET = 50_000
+PART_NODES = 2**18  # that are read or encoded at once, where the whole need not be
 
 
 class Bags(NamedTuple):
@@ -80,6 +81,15 @@ class Batch:
 def nodes_of(structures: Structures, chosen: np.ndarray) -> np.ndarray:
     """The nodes of the chosen structures."""
     return topology.ranges(structures.node_offsets[chosen], structures.sizes[chosen])
+
+
+def parts_of(structures: Structures) -> Iterator[Structures]:
+    """The structures in order, in parts that are in memory and of a bounded size."""
+    if structures.num_nodes <= PART_NODES and not structures.mapped:
+        yield structures
+    else:
+        for chosen in fill(np.arange(len(structures)), structures.sizes, None, PART_NODES):
+            yield structures[chosen]
 
 
 def fill(order: np.ndarray, sizes: np.ndarray, most: int | None, budget: int = NODE_BUDGET) -> Iterator[np.ndarray]:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rootward.errors import DataError
+from rootward.errors import DataError, ModelFileError
 from rootward.training.batches import fill
+from rootward.training.interruptions import Journal, State, StopRequests
 from rootward.training.optimizer import Optimizer
+from rootward.training.processes import Processes
+from rootward.training.randomness import derived, seeded
 from rootward.training.settings import Settings
 
 AVERAGE_EVERY = 8  # steps between updates of the averaged weights
@@ -21,9 +25,26 @@ CHECK_EVERY = 5000  # steps between validations, where an epoch is longer than t
 LEAST_PATIENCE = 400  # steps
 LEAST_GAIN = 0.002  # of the best error so far; a smaller gain does not renew the patience
 
+Shuffle = Callable[[np.random.Generator], list[np.ndarray]]
+
 
 class DivergenceError(DataError):
     """The loss is no longer a number."""
+
+
+@dataclass
+class Progress:
+    """Where a run stands. The order of an epoch and the dropout of a step follow from this and the seed."""
+
+    epoch: int = 1
+    position: int = 0  # batches done in this epoch
+    step: int = 0
+    last_gain: int = 0  # the step that last renewed the patience
+    averaged: int = 0  # the step up to which the weights are averaged
+    losses: list[float] = field(default_factory=list)  # since the last validation
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, Any] | None = None
+    finished: bool = False
 
 
 class Descent:
@@ -35,13 +56,17 @@ class Descent:
     Parameters
     ----------
     loss : callable
-        From an array of item numbers to the loss on them.
+        From an array of item numbers to the mean loss on them. It may draw from PyTorch's generator.
     sizes : array
         The nodes in each item.
     validate : callable
         Returns held-out figures. Their `error` decides which weights are best, and when to stop.
     paces : mapping, optional
         As for `Optimizer`.
+    shuffle : callable, optional
+        From a generator to an epoch's items, in runs that no batch may span. By default, one permutation of all.
+    processes, journal : optional
+        Those that share each batch; and where the run's state is kept, and resumed from.
 
     Attributes
     ----------
@@ -60,101 +85,148 @@ class Descent:
         settings: Settings,
         seed: int,
         paces: Mapping[Tensor, Tensor] | None = None,
+        *,
+        shuffle: Shuffle | None = None,
+        processes: Processes | None = None,
+        journal: Journal | None = None,
     ) -> None:
-        self.module, self.loss, self.sizes, self.validate = module, loss, sizes, validate
-        self.settings, self.seed = settings, seed
+        self.module, self.sizes, self.validate, self.settings, self.seed = module, sizes, validate, settings, seed
+        self.shuffle = shuffle or (lambda random: [random.permutation(len(sizes))])
+        self.processes, self.journal, self.progress = processes or Processes(), journal, Progress()
+        self.stepper, self._first_seed = self.processes.stepper(module, loss, sizes), derived(seed, self.processes.rank)
         self.weights = [weight for weight in module.parameters() if weight.requires_grad]
         self.optimizer = Optimizer(self.weights, settings, paces)
         self.averages = [weight.detach().clone() for weight in self.weights]
-        self.epoch = self.step = self.last_gain = self.averaged = 0
-        self.history: list[dict[str, Any]] = []
-        self.best: dict[str, Any] | None = None
-        self._kept: list[Tensor] = []
+        self._kept = [tensor.detach().clone() for tensor in self._tensors()]
+        if saved := journal and journal.saved():
+            self._restore(*saved)
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return self.progress.history
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        return self.progress.best
 
     def run(self, progress: bool = False) -> None:
         from tqdm import tqdm
 
         try:
             # On a terminal there is a bar; in a log, a line for each validation.
-            with tqdm(unit="batch", leave=False, disable=None if progress else True) as bar:
-                while self.epoch < self.settings.epochs and self._run_epoch(bar, progress and bar.disable):
-                    pass
+            with StopRequests() as stop, tqdm(unit="batch", leave=False, disable=None if progress else True) as bar:
+                while not self.progress.finished:
+                    self._run_epoch(stop, bar, progress and bar.disable)
+                if self.journal:
+                    self.journal.note(self._state())
         finally:
             self.module.eval()
             self.module.zero_grad()
-            if self._kept:
+            if self.best:
                 _assign(self._tensors(), self._kept)
 
-    def _run_epoch(self, bar: Any, log: bool) -> bool:
-        """Returns whether to go on."""
-        self.epoch += 1
-        order = np.random.default_rng([self.seed, self.epoch]).permutation(len(self.sizes))
-        batches = list(fill(order, self.sizes, self.settings.batch_size, self.settings.batch_nodes))
+    def _run_epoch(self, stop: StopRequests, bar: Any, log: bool) -> None:
+        at, settings = self.progress, self.settings
+        runs = self.shuffle(np.random.default_rng([self.seed, at.epoch]))
+        batches = [batch for run in runs for batch in fill(run, self.sizes, settings.batch_size, settings.batch_nodes)]
         bar.reset(len(batches))
-        for start in range(0, len(batches), CHECK_EVERY):
-            self.module.train()
-            losses = []
-            for items in batches[start : start + CHECK_EVERY]:
-                losses.append(self._descend(items))
-                bar.update()
-            entry = self._check(sum(losses) / len(losses))
-            figures = ", ".join(f"{name} {value:.4g}" for name, value in entry.items() if name not in ("epoch", "step"))
-            bar.set_description(f"epoch {self.epoch}: {figures}", refresh=False)
-            if log and (len(batches) >= 100 or self.epoch % (100 // len(batches)) == 0):
-                print(f"epoch {self.epoch}: {figures}", file=sys.stderr)
-            if self.step - self.last_gain >= self._patience(min(len(batches), CHECK_EVERY)):
-                return False
-        return True
+        bar.update(at.position)
+        self.module.train()
+        while at.position < len(batches) and not at.finished:
+            stopping = self._descend(batches[at.position], stop.received)
+            bar.update()
+            if at.position % CHECK_EVERY == 0 or at.position == len(batches):
+                entry = self._check()
+                figures = ", ".join(f"{name} {x:.4g}" for name, x in entry.items() if name not in ("epoch", "step"))
+                bar.set_description(f"epoch {at.epoch}: {figures}", refresh=False)
+                if log and (len(batches) >= 100 or at.epoch % (100 // len(batches)) == 0):
+                    print(f"epoch {at.epoch}: {figures}", file=sys.stderr)
+                at.finished = at.step - at.last_gain >= self._patience(min(len(batches), CHECK_EVERY))
+            if self.journal and (stopping or self.journal.is_due()):
+                self.journal.save(self._state())
+            if stopping:
+                if not self.best:
+                    self._check()
+                raise KeyboardInterrupt
+        at.finished |= at.epoch >= settings.epochs
+        if not at.finished:
+            at.epoch, at.position = at.epoch + 1, 0
 
     def _patience(self, steps_between_checks: int) -> int:
         if self.settings.patience:
             return self.settings.patience * steps_between_checks
-        return max(2 * steps_between_checks, LEAST_PATIENCE, self.last_gain // 3)
+        return max(2 * steps_between_checks, LEAST_PATIENCE, self.progress.last_gain // 3)
 
-    def _descend(self, items: np.ndarray) -> float:
-        loss = self.loss(items)
-        self._require_finite(value := loss.item(), f"the loss on the batch of training items {items[:8].tolist()}")
-        loss.backward()
+    def _descend(self, items: np.ndarray, stop: bool) -> bool:
+        """One step. Returns whether any process was asked to stop."""
+        at = self.progress
+        with seeded(self._first_seed + at.step, self.weights[0].device):
+            loss = self.stepper.forward(items)
+        value, stop = self.stepper.backward(loss, stop)
+        if not math.isfinite(value):
+            raise self._diverged(f"the loss on the batch of training items {items[:8].tolist()} is {value}")
         self.optimizer.step()
-        self.step += 1
-        if self.step % AVERAGE_EVERY == 0:
+        at.losses.append(value)
+        at.step, at.position = at.step + 1, at.position + 1
+        if at.step % AVERAGE_EVERY == 0:
             self._average()
-        return value
+        return stop
 
     @torch.no_grad()
     def _average(self) -> None:
-        fresh = self.step - self.averaged
-        share = 1 - (self.averaged / (self.averaged + fresh)) ** 5
+        at = self.progress
+        share = 1 - (at.averaged / at.step) ** 5
         for average, weight in zip(self.averages, self.weights, strict=True):
             average.lerp_(weight, share)
-        self.averaged = self.step
+        at.averaged = at.step
 
-    def _check(self, loss: float) -> dict[str, Any]:
+    def _check(self) -> dict[str, Any]:
         """Validate the averaged weights, and keep them if they are the best so far."""
+        at = self.progress
         self._average()
         current = [weight.detach().clone() for weight in self.weights]
         _assign(self.weights, self.averages)
         self.module.eval()
-        entry = {"epoch": self.epoch, "step": self.step, "loss": loss, **self.validate()}
-        self._require_finite(entry["error"], "the validation error")
-        self.history.append(entry)
-        renewed = next((past["error"] for past in reversed(self.history) if past["step"] == self.last_gain), math.inf)
+        figures = self.processes.first(self.validate())  # machines may round differently, but must decide alike
+        entry = {"epoch": at.epoch, "step": at.step, "loss": sum(at.losses) / len(at.losses), **figures}
+        if not math.isfinite(entry["error"]):
+            raise self._diverged(f"the validation error is {entry['error']}")
+        at.history.append(entry)
+        at.losses.clear()
+        renewed = next((past["error"] for past in reversed(at.history) if past["step"] == at.last_gain), math.inf)
         if entry["error"] < renewed * (1 - LEAST_GAIN) - 1e-4:
-            self.last_gain = self.step
-        if self.best is None or entry["error"] < self.best["error"]:
-            self._kept, self.best = [tensor.detach().clone() for tensor in self._tensors()], entry
+            at.last_gain = at.step
+        if at.best is None or entry["error"] < at.best["error"]:
+            self._kept, at.best = [tensor.detach().clone() for tensor in self._tensors()], entry
         _assign(self.weights, current)
+        self.module.train()
         return entry
 
     def _tensors(self) -> list[Tensor]:
         return [*self.weights, *self.module.buffers()]
 
-    def _require_finite(self, value: float, what: str) -> None:
-        if not math.isfinite(value):
-            raise DivergenceError(
-                f"training stopped in epoch {self.epoch}, at step {self.step + 1}: {what} is {value}. "
-                f"Try a learning rate below {self.settings.learning_rate}."
-            )
+    def _all_tensors(self) -> list[Tensor]:
+        return [*self._tensors(), *self.averages, *self._kept, *(t for slots in self.optimizer.slots for t in slots)]
+
+    def _state(self) -> State:
+        arrays = {
+            str(at): tensor.detach().to("cpu", copy=True).numpy() for at, tensor in enumerate(self._all_tensors())
+        }
+        return asdict(self.progress), arrays
+
+    def _restore(self, progress: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        tensors = self._all_tensors()
+        shapes = {str(at): tuple(tensor.shape) for at, tensor in enumerate(tensors)}
+        if shapes != {name: a.shape for name, a in arrays.items()} or set(progress) != set(asdict(self.progress)):
+            raise ModelFileError("the checkpoint holds another network than this one. Remove it to start afresh.")
+        _assign(tensors, [torch.from_numpy(arrays[name]) for name in shapes])
+        self.progress = Progress(**progress)
+
+    def _diverged(self, what: str) -> DivergenceError:
+        return DivergenceError(
+            f"training stopped in epoch {self.progress.epoch}, at step {self.progress.step + 1}: {what}. "
+            f"Try a learning rate below {self.settings.learning_rate}."
+        )
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from rootward import engine
 from rootward.errors import DataError
 from rootward.training.batches import Batch, fill
-from rootward.training.metrics import headline, scores
+from rootward.training.metrics import as_error, headline, scores, scores_of
+from rootward.training.scales import as_numbers
 from rootward.training.splits import Examples
 from rootward.training.targets import Target
 
 INFERENCE_NODES = 8192  # in a batch; the states of many more would not stay in the processor's cache
+TIE_BREAK = 0.001  # the weight of the usual error beside a chosen metric, which may move only in steps
 
 
 def infer(module: nn.Module, function: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
@@ -30,11 +32,33 @@ def infer(module: nn.Module, function: Callable[[Batch], Tensor], batch: Batch) 
             return torch.cat([function(batch[part]).cpu() for part in parts])
 
 
-class Supervision:
-    """Encoded examples, with the two functions that `Descent` needs."""
+class Encoded(NamedTuple):
+    examples: Examples
+    batch: Batch
 
-    def __init__(self, network: nn.Module, target: Target, batch: Batch, examples: Examples, class_weight: Any) -> None:
-        self.network, self.target, self.batch, self.examples = network, target, batch, examples
+
+class Objective(NamedTuple):
+    """What `Descent` needs to know of a task."""
+
+    loss: Callable[[np.ndarray], Tensor]
+    sizes: np.ndarray
+    validate: Callable[[], dict[str, float]]
+    shuffle: Callable[[np.random.Generator], list[np.ndarray]] | None = None
+
+
+class Supervision:
+    """Encoded examples, with the two functions that `Descent` needs. A `metric` takes the place of the usual error."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        target: Target,
+        batch: Batch,
+        examples: Examples,
+        class_weight: Any,
+        metric: str | None = None,
+    ) -> None:
+        self.network, self.target, self.batch, self.examples, self.metric = network, target, batch, examples, metric
         self.truth = target.encode(examples.labels)
         self.weights = target.weights(self.truth, class_weight) * examples.weights[:, None].astype(np.float32)
         if not self.weights.any():
@@ -51,6 +75,14 @@ class Supervision:
     def validate(self) -> dict[str, float]:
         outputs = infer(self.network, self.network, self.batch)
         errors = self.target.error(outputs, torch.from_numpy(self.truth)).numpy()
-        figures = scores(self.target, self.target.decode(outputs), self.examples.labels)
-        name = headline(self.target, figures)
-        return {"error": float(np.average(errors, weights=self.weights)), name: figures[name]}
+        error, labels = float(np.average(errors, weights=self.weights)), self.examples.labels
+        if self.metric is None or not np.isfinite(error):
+            figures = scores(self.target, self.target.decode(outputs), labels)
+            name = headline(self.target, figures)
+            return {"error": error, name: figures[name]}
+        figures = scores_of(self.target, outputs, labels, self.batch.structures.roots)
+        name = headline(self.target, figures, self.metric)
+        chosen = as_error(name, figures[name])
+        if name.endswith(("rmse", "mae")):  # in spreads, since `Descent` ignores gains below a fixed size
+            chosen /= float(np.nanstd([as_numbers(column, "target") for column in labels.values])) or 1.0
+        return {"error": chosen + TIE_BREAK * error, name: figures[name]}

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from rootward.errors import DataError, MissingColumnError
 from rootward.structures import Structures
 from rootward.structures.columns import as_column, is_sparse
+from rootward.training import calibration, losses
 from rootward.training.scales import Scale, as_numbers, is_heavy_tailed, on_host
 from rootward.training.vocabulary import is_missing, spelled
 
 MOST_NUMBERED_CLASSES = 30  # whole numbers with more distinct values than this are taken as amounts
+HEAVY_TAIL = 20  # the 99th percentile of sizes over their median
 
 
 class Names(list[str]):
@@ -102,16 +103,26 @@ def _outputs(column: Any) -> list[np.ndarray]:
 
 
 class Classes:
-    """One choice among classes for each output. A multi-label target is several outputs of two classes."""
+    """One choice among classes for each output. A multi-label target is several outputs of two classes.
 
-    def __init__(self, classes: list[list[Any]]) -> None:
+    Attributes
+    ----------
+    temperatures : list of float
+        What each output's logits are divided by, so that its probabilities match held-out frequencies.
+    """
+
+    def __init__(
+        self, classes: list[list[Any]], criterion: str | None = None, temperatures: list[float] | None = None
+    ) -> None:
+        self.criterion, self.temperatures = criterion, temperatures or [1.0] * len(classes)
+        self._loss = losses.for_classes(criterion or "cross-entropy")
         self.classes = [as_column(names) for names in classes]
         self.shape = len(classes), max(map(len, classes))
         self.outputs, self.size, self.additive = len(classes), self.shape[0] * self.shape[1], False
         self.absent = np.arange(self.shape[1]) >= np.array([[len(names)] for names in classes])
 
     @classmethod
-    def fit(cls, labels: Labels) -> Classes:
+    def fit(cls, labels: Labels, criterion: str | None = None) -> Classes:
         classes = []
         for column in labels.values:
             names = set(column[_known(column)].tolist())
@@ -126,13 +137,20 @@ class Classes:
                 )
             if len(names) < 2 and len(labels.values) == 1:
                 raise DataError(f"the target has only the class {names.pop()!r} in training; it needs at least two.")
-            plain = {int(name) if isinstance(name, float) and name.is_integer() else name for name in names}
-            plain = {name if isinstance(name, str | int | float) else str(name) for name in plain}
-            classes.append(sorted(plain, key=lambda name: (isinstance(name, str), name)) or [0])
-        return cls(classes)
+            classes.append(class_names(column) or [0])
+        return cls(classes, criterion)
 
     def state(self) -> dict[str, Any]:
-        return {"classes": [names.tolist() for names in self.classes]}
+        classes = [names.tolist() for names in self.classes]
+        return {"classes": classes, "criterion": self.criterion, "temperatures": self.temperatures}
+
+    def calibrate(self, outputs: Tensor, truth: np.ndarray, weights: np.ndarray) -> None:
+        """Learn the temperatures from held-out data."""
+        logits, answers, shares = self._logits(outputs), torch.from_numpy(truth), torch.from_numpy(weights)
+        self.temperatures = [
+            calibration.temperature(logits[:, output, : len(names)], answers[:, output], shares[:, output])
+            for output, names in enumerate(self.classes)
+        ]
 
     def encode(self, labels: Labels) -> np.ndarray:
         """(rows, outputs) class numbers, with -1 for a label that is missing or that training never saw."""
@@ -165,23 +183,32 @@ class Classes:
         return logits
 
     def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        """The cross-entropy of each label."""
-        # With the classes first, the softmax runs along long rows, which is several times faster for few classes.
-        logits = self._logits(outputs).flatten(0, 1).T[None]
-        return functional.cross_entropy(logits, truth.view(1, -1), ignore_index=-1, reduction="none").view_as(truth)
+        """The loss on each label, by default the cross-entropy."""
+        return self._loss(self._logits(outputs), truth)
 
     def error(self, outputs: Tensor, truth: Tensor) -> Tensor:
         """What early stopping watches: the Brier score, which follows accuracy more closely than the loss does."""
-        chances = self._logits(outputs).softmax(2)
-        return chances.square().sum(2) + 1 - 2 * chances.gather(2, truth.clamp(min=0)[..., None])[..., 0]
+        return losses.brier(self._logits(outputs), truth)
+
+    def chances(self, outputs: Tensor) -> Tensor:
+        """(rows, outputs, classes) calibrated probabilities."""
+        return (self._logits(outputs) / outputs.new_tensor(self.temperatures)[:, None]).softmax(2)
 
     def probabilities(self, outputs: Tensor) -> list[np.ndarray]:
-        chances = self._logits(outputs).double().softmax(2).numpy()
+        chances = self.chances(outputs.double()).numpy()
         return [chances[:, output, : len(names)] for output, names in enumerate(self.classes)]
 
     def decode(self, outputs: Tensor) -> list[np.ndarray]:
         best = self._logits(outputs).numpy().argmax(2)
         return [names[best[:, output]] for output, names in enumerate(self.classes)]
+
+
+def class_names(column: np.ndarray) -> list[Any]:
+    """The distinct known labels in order, as JSON data."""
+    names = set(column[_known(column)].tolist())
+    plain = {int(name) if isinstance(name, float) and name.is_integer() else name for name in names}
+    plain = {name if isinstance(name, str | int | float) else str(name) for name in plain}
+    return sorted(plain, key=lambda name: (isinstance(name, str), name))
 
 
 class Amounts:
@@ -191,24 +218,46 @@ class Amounts:
     ----------
     additive : bool
         Whether all outputs are logarithms of positive amounts, such as times, which can be sums over the nodes.
+    residuals : list of lists
+        For each output, the sizes of the held-out errors on the scale that it is learned on, in order.
     """
 
-    def __init__(self, logs: list[bool], scales: list[Scale]) -> None:
+    def __init__(
+        self,
+        logs: list[bool],
+        scales: list[Scale],
+        criterion: str | None = None,
+        residuals: list[list[float]] | None = None,
+    ) -> None:
         self.logs, self.scales = logs, [Scale(*scale) for scale in scales]
         self.outputs, self.size, self.additive = len(logs), len(logs), all(logs)
+        self.criterion, self.residuals = criterion, residuals or [[] for _ in logs]
+        self._loss = losses.for_amounts(criterion or ("q-error" if self.additive else "mse"))
 
     @classmethod
-    def fit(cls, labels: Labels) -> Amounts:
+    def fit(cls, labels: Labels, criterion: str | None = None) -> Amounts:
         logs, scales = [], []
         for column in labels.values:
             values = _amounts(column, labels)
             values = values[values == values]
-            logs.append(bool((values > 0).all()) and is_heavy_tailed(values))
-            scales.append(Scale(0.0, float(np.log(values).mean()), 1.0) if logs[-1] else Scale.fit(values))
-        return cls(logs, scales)
+            if criterion == "q-error" and (values <= 0).any():
+                raise DataError(f"the loss q-error needs a positive target, but it holds {values.min()}. Try mae.")
+            may_bend = criterion not in losses.IN_OWN_UNITS
+            logs.append(may_bend and bool((values > 0).all()) and (criterion == "q-error" or is_heavy_tailed(values)))
+            scales.append(Scale(0.0, float(np.log(values).mean()), 1.0) if logs[-1] else _scale(values, may_bend))
+        return cls(logs, scales, criterion)
 
     def state(self) -> dict[str, Any]:
-        return {"logs": self.logs, "scales": self.scales}
+        return {"logs": self.logs, "scales": self.scales, "criterion": self.criterion, "residuals": self.residuals}
+
+    def calibrate(self, outputs: Tensor, truth: np.ndarray, weights: np.ndarray) -> None:
+        """Keep the errors on held-out data, for `bounds`."""
+        self.residuals = [calibration.residuals(errors) for errors in (outputs.numpy() - truth).T]
+
+    def bounds(self, outputs: Tensor, coverage: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For each output, the lower and the upper ends of intervals that hold a share `coverage` of true values."""
+        margins = outputs.new_tensor([calibration.margin(sizes, coverage) for sizes in self.residuals])
+        return self.decode(outputs - margins), self.decode(outputs + margins)
 
     def encode(self, labels: Labels) -> np.ndarray:
         """(rows, outputs) scaled values, with NaN for missing ones."""
@@ -225,19 +274,34 @@ class Amounts:
         return (truth == truth).astype(np.float32)
 
     def loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        """The squared error; for logarithms nearly the absolute one, which aims at the median ratio."""
-        if self.additive:
-            return functional.smooth_l1_loss(outputs, truth.nan_to_num(), reduction="none", beta=0.1)
-        return functional.mse_loss(outputs, truth.nan_to_num(), reduction="none")
+        """By default the squared error; for logarithms nearly the absolute one, which aims at the median ratio."""
+        return self._loss(outputs, truth.nan_to_num())
 
     error = loss
 
     def decode(self, outputs: Tensor) -> list[np.ndarray]:
+        return self._in_own_units(outputs.numpy().T.astype(np.float64), np)
+
+    def values(self, outputs: Tensor) -> Tensor:
+        """`decode` as one (rows, outputs) tensor that can be differentiated."""
+        return torch.stack(self._in_own_units(outputs.T, torch), 1)
+
+    def _in_own_units(self, outputs: Any, library: Any) -> list[Any]:
         columns = []
-        for column, log, (unit, centre, spread) in zip(outputs.numpy().T, self.logs, self.scales, strict=True):
-            bent = column.astype(np.float64) * spread + centre
-            columns.append(np.exp(bent) if log else np.sinh(bent) * unit if unit else bent)
+        for column, log, (unit, centre, spread) in zip(outputs, self.logs, self.scales, strict=True):
+            bent = column * spread + centre
+            columns.append(library.exp(bent) if log else library.sinh(bent) * unit if unit else bent)
         return columns
+
+
+def _scale(values: np.ndarray, may_bend: bool) -> Scale:
+    """Values near zero are no sign of a heavy tail, since any target that crosses zero has them."""
+    if not values.any():
+        return Scale(0.0, 0.0, 1.0)
+    usual, largest = np.quantile(abs(values[values != 0]), [0.5, 0.99]).tolist()
+    unit = usual if may_bend and largest > HEAVY_TAIL * usual else 0.0
+    bent = np.arcsinh(values / unit) if unit else values
+    return Scale(unit, float(bent.mean()), float(bent.std()) or 1.0)
 
 
 def _amounts(column: np.ndarray, labels: Labels) -> np.ndarray:
