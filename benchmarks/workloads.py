@@ -44,11 +44,11 @@ def _structure(children, token, label) -> Structure:
     return Structure(children, np.asarray(token, np.int64), np.asarray(label, np.int64))
 
 
-def sst(data: Path) -> list[Structure]:
+def sst(data: Path, split: str = "train", vocabulary: dict[str, int] | None = None) -> list[Structure]:
     """Binary parse trees: words at the leaves, a label on every node."""
-    vocabulary: dict[str, int] = {}
+    vocabulary = {} if vocabulary is None else vocabulary
     trees = []
-    for line in gzip.decompress((data / "sst/train.txt.gz").read_bytes()).decode().strip().split("\n"):
+    for line in gzip.decompress((data / f"sst/{split}.txt.gz").read_bytes()).decode().strip().split("\n"):
         children, token, label, open_nodes = [], [], [], []
         for piece in re.findall(r"\(\d|\)|[^ ()\n]+", line):
             if piece[0] == "(":

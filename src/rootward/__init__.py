@@ -27,9 +27,12 @@ if TYPE_CHECKING:
     from rootward.estimators import Classifier, Embedder, Regressor, load
     from rootward.estimators.autoencoder import Autoencoder
     from rootward.estimators.forecaster import Forecaster
+    from rootward.estimators.matcher import Matcher
     from rootward.estimators.parser import Parser
+    from rootward.estimators.ranker import Ranker
     from rootward.estimators.recommender import Recommender
     from rootward.formats import read, write
+    from rootward.report import write_report
     from rootward.structures import Structures
     from rootward.training import Encoder
 
@@ -45,8 +48,10 @@ __all__ = [
     "Fields",
     "Forecaster",
     "FormatError",
+    "Matcher",
     "ModelFileError",
     "Parser",
+    "Ranker",
     "Recommender",
     "Regressor",
     "RootwardError",
@@ -69,6 +74,7 @@ __all__ = [
     "testing",
     "unfold",
     "write",
+    "write_report",
 ]
 
 _MODULES = ("cells", "models", "testing")
@@ -81,6 +87,9 @@ _HOMES = {
     "estimators.forecaster": ("Forecaster",),
     "estimators.parser": ("Parser",),
     "estimators.autoencoder": ("Autoencoder",),
+    "estimators.matcher": ("Matcher",),
+    "estimators.ranker": ("Ranker",),
+    "report": ("write_report",),
     "formats": ("read", "write"),
     "structures": ("Structures",),
     "training": ("Encoder",),

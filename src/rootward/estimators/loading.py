@@ -15,7 +15,9 @@ ESTIMATORS = {
     "Classifier": "supervised",
     "Embedder": "embedder",
     "Forecaster": "forecaster",
+    "Matcher": "matcher",
     "Parser": "parser",
+    "Ranker": "ranker",
     "Recommender": "recommender",
     "Regressor": "supervised",
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from math import inf
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +28,8 @@ from rootward.engine.request import Request, on_device
 from rootward.engine.spaces import PARAMETER
 
 Mask = tuple[bool, ...]
+
+_LARGEST_TABLE = {"cpu": inf, "cuda": 128}  # whose gradient a kernel makes; a GPU scans all rows for each entry
 
 
 class Kernel(Protocol):
@@ -197,7 +200,8 @@ class _Backward(_Pass):
             for number, result in enumerate(compiled.results)
             if present[number]
         }
-        gradients = differentiate(seeds, set(compiled.arguments), forward.wanted)
+        largest_table = _LARGEST_TABLE[forward.device.type]
+        gradients = differentiate(seeds, set(compiled.arguments), forward.wanted, largest_table)
         # Each result is the gradient of an argument, or an index or a row of a table's gradient.
         owned = [*gradients.rows.items()]
         owned += [

@@ -19,8 +19,6 @@ from rootward.engine.layout import Layout, Window
 from rootward.engine.operations import POINTWISE
 from rootward.engine.spaces import BRANCH, EDGE, LEAF, PARAMETER, ROW
 
-_SMALL_TABLE = 128  # kernels scan all rows once for each entry, so larger tables are left to PyTorch
-
 
 @dataclass
 class Gradients:
@@ -35,9 +33,11 @@ class Gradients:
     entries: dict[Value, list[tuple[Value, Value]]] = field(default_factory=lambda: defaultdict(list))
 
 
-def differentiate(seeds: Mapping[Value, list[Value]], given: Collection[Value], wanted: Collection[Value]) -> Gradients:
+def differentiate(
+    seeds: Mapping[Value, list[Value]], given: Collection[Value], wanted: Collection[Value], largest_table: float
+) -> Gradients:
     """From gradients of the results, `seeds`, to those of the `wanted` among the `given` values."""
-    return _Adjoint(ordered(seeds, given), given, wanted).run(seeds)
+    return _Adjoint(ordered(seeds, given), given, wanted, largest_table).run(seeds)
 
 
 def _active(values: list[Value], given: Collection[Value], wanted: Collection[Value]) -> set[Value]:
@@ -53,7 +53,10 @@ def _active(values: list[Value], given: Collection[Value], wanted: Collection[Va
 
 
 class _Adjoint:
-    def __init__(self, values: list[Value], given: Collection[Value], wanted: Collection[Value]) -> None:
+    def __init__(
+        self, values: list[Value], given: Collection[Value], wanted: Collection[Value], largest_table: float
+    ) -> None:
+        self.largest_table = largest_table
         self.values, self.given, self.active = values, given, _active(values, given, wanted)
         self.builder, self.result = Builder(), Gradients()
         self.terms: dict[Value, list[tuple[int, Value]]] = defaultdict(list)  # each with its first column
@@ -193,7 +196,7 @@ class _Adjoint:
             return
         if value.attribute is not None:
             gradient = builder.where(builder.equal(builder.repeat(index, value.width), value.attribute), 0, gradient)
-        if table.attribute.sparse or table.attribute.kinds > _SMALL_TABLE:
+        if table.attribute.sparse or table.attribute.kinds > self.largest_table:
             self.result.entries[table].append((index, gradient))
         else:
             self._outer(table, Window(0, 0, 1, value.width), builder.constant(1.0, value.space, 1), gradient, index)

@@ -23,6 +23,7 @@ class Guard:
     def __init__(self, cell: nn.Module) -> None:
         self._owner = vars(cell)
         self._watched: list[Iterable[Any]] = []
+        self._empty: list[Any] = []  # most are a module's hooks, and quicker to check this way
         self._named: list[tuple[Mapping[str, Any], str, Any]] = []
         self._closures: list[tuple[Any, Any]] = []
         self._classes: set[type] = set()
@@ -50,7 +51,8 @@ class Guard:
             elif depth < 2:
                 inside = getattr(item, "__dict__", None) or item
                 if isinstance(inside, dict | list | set) and (depth < 0 or len(inside) <= _MOST_ITEMS):
-                    self._watched.append(values := inside.values() if isinstance(inside, dict) else inside)
+                    values = inside.values() if isinstance(inside, dict) else inside
+                    (self._watched if values else self._empty).append(values)
                     pending += [(value, depth + 1) for value in values]
 
     def extend(self, code: Mapping[CodeType, dict[str, Any]], tensors: list[Tensor]) -> None:
@@ -74,7 +76,7 @@ class Guard:
     def holds(self, cell: nn.Module) -> bool:
         if cell.__dict__ is not self._owner or not all(map(is_, chain(*self._watched, _END), self._snapshot)):
             return False
-        if list(map(_TYPE, self._tensors)) != self._types:
+        if any(self._empty) or list(map(_TYPE, self._tensors)) != self._types:
             return False
         for table, name, value in self._named:
             if table.get(name) is not value:

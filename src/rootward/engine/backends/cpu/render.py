@@ -158,7 +158,8 @@ class Renderer:
     def _gradient(self, matrix: Value, outers: list[Value]) -> None:
         """Its function has the matrix's own rows, so no two tasks add to the same number."""
         kinds, rows, columns, _ = matrix.attribute
-        function, frame = self._begin(2**20, rows=kinds * rows, grain=192)
+        block = max(192, kinds // 8)  # each task of a table's gradient scans all the rows
+        function, frame = self._begin(2**20, rows=kinds * rows, grain=block, block=block)
         code, out = frame.code, frame.at(Place(self.storage.gradients[matrix]), matrix.space, 0)
         size = (frame.stop - frame.start) * (4 * columns)
         code.call(
@@ -173,6 +174,10 @@ class Renderer:
         for outer in outers:
             window, space = outer.attribute, outer.operands[0].space
             places = [self.storage.rows_of(operand) for operand in outer.operands]
+            if places[0] is None and places[2:]:
+                self._scatter(frame, out, space, window.columns, *places[1:])
+                function.cycles[space] += window.columns // 4 + 16
+                continue
             record = self._record(frame, outer, places, (window.rows, window.columns), 0, frame.size(space))
             for kind in code.loop(frame.start // rows, (frame.stop - 1) // rows + 1):
                 top = kind * rows + window.row
@@ -180,3 +185,14 @@ class Renderer:
                 code.invoke(self.library.outer, record, kind, out + (top * columns + window.column), columns, *span)
             function.cycles[space] += self._multiplies(window) + 2 * kinds + window.columns // 4
         code.finish()
+
+    def _scatter(self, frame: Frame, out: Pointer, space: Space, width: int, *places: Any) -> None:
+        """Adds each row to the entry of a table that it was looked up in, if that is among the task's."""
+        code, lanes = frame.code, self.target.lanes
+        for row in code.loop(0, frame.size(space)):
+            gradient, index = (frame.at(place, space, row) for place in places)
+            entry = index[0].cast("fptosi", INT)
+            with code.when(entry.test(">=", frame.start) & entry.test("<", frame.stop)):
+                for column in code.loop(0, width, lanes):
+                    total, count = out + (entry * width + column), width - column if width % lanes else None
+                    total.store(total.load(lanes, count) + (gradient + column).load(lanes, count), count)
