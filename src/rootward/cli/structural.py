@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from rootward.cli.options import Command
-from rootward.cli.output import figure, printable, show_table
+from rootward.cli.output import printable, show_figures
 
 MODELS = {
     "autoencoder": "needs no target: encodes each tree as a vector, for `embed`, `anomalies` and `sample`",
@@ -54,7 +54,7 @@ def estimator(reading: dict[str, Any]) -> Any:
     return model and model.set_params(**given)
 
 
-def describe(model: Any, as_json: bool) -> None:
+def describe(model: Any, as_json: bool, output: str | None) -> None:
     """Print what was learned from what, and its held-out figures."""
     inputs, left_out, counts = model.encoder_.inputs_, model.encoder_.left_out_, model.counts_
     if as_json:
@@ -68,5 +68,5 @@ def describe(model: Any, as_json: bool) -> None:
     click.echo(f"Model     {model.model_}, {model.history_[-1]['epoch']} epochs on {counts['train']:,} structures")
     if model.validation_:
         click.echo(f"\nOn {counts['valid']:,} held-out structures, which also chose when to stop:")
-        show_table([(name.replace("_", " "), figure(name, x)) for name, x in model.validation_.items()], "  ")
-    click.echo()
+        show_figures({model.model_: model.validation_})
+    click.echo(f"\nSaved {output}" if output else "\nThe model was not saved; pass -o FILE for that.")

@@ -148,12 +148,12 @@ class Autoencoder(Structural):
         return self.decode(np.linspace(self.encode(first)[0], self.encode(last)[0], steps))
 
     def anomaly_score(self, X: Structures, per: str = "structure") -> np.ndarray:
-        """How badly each "node" is decoded, in nats; or for each "structure", its worst node."""
+        """How badly each "node" is decoded, in nats; or for each "structure", the root mean square of that."""
         per_node, structures = _is_per_node(per), as_structures(X)
         errors = self._map(
             structures, lambda encoded, data: self.network_.errors(encoded, self._codes(encoded)[0], data.values)
         )
-        return (errors if per_node else structures.pool(errors, "max")).numpy()
+        return (errors if per_node else structures.pool(errors.square(), "mean").sqrt()).numpy()
 
     def trees(self, X: Structures) -> Structures:
         """What `decode` should give back: `X` numbered parents first; in the greedy form, the trees found on it."""

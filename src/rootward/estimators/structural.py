@@ -13,12 +13,12 @@ from torch import Tensor
 
 from rootward import engine
 from rootward.errors import DataError
-from rootward.estimators.base import Estimator, as_structures
-from rootward.estimators.neural import Neural, _moved
+from rootward.estimators.base import Estimator, as_structures, moved
 from rootward.structures import Structures
 from rootward.training.batches import fill
 from rootward.training.encoder import Encoder
 from rootward.training.loop import Descent
+from rootward.training.randomness import seeded
 from rootward.training.settings import Settings
 from rootward.training.splits import Examples, hold_out
 from rootward.training.supervision import INFERENCE_NODES
@@ -50,7 +50,6 @@ class Structural(Estimator):
 
     name: ClassVar[str]
     records: ClassVar[tuple[str, ...]] = ("model_", "reading_", "history_", "validation_", "counts_")
-    _seed = Neural._seed
 
     def _lesson(self, train: Structures, held: Structures) -> Lesson:
         """Learn the encoder and the records, and set `network_`."""
@@ -78,21 +77,20 @@ class Structural(Estimator):
         else:
             train = structures
         descent = None
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            try:
-                self.__dict__.update(records)
+        try:
+            self.__dict__.update(records)
+            with seeded(seed):
                 lesson = self._lesson(train, held or train)
-                descent = Descent(self.to(self.device).network_, *lesson, settings, seed)
-                descent.run(self.verbose)
-            finally:  # after Ctrl-C too, the best model so far is kept
-                if descent and descent.best:
-                    self.model_, self.history_ = self.name, descent.history
-                    self.reading_ = dict(structures.reading.get("options", {}))
-                    self.counts_ = {"train": len(train), "valid": len(held or ())}
-                    self._finish(train, held)
-                else:
-                    self._forget()
+            descent = Descent(self.to(self.device).network_, *lesson, settings, seed)
+            descent.run(self.verbose)
+        finally:  # after Ctrl-C too, the best model so far is kept
+            if descent and descent.best:
+                self.model_, self.history_ = self.name, descent.history
+                self.reading_ = dict(structures.reading.get("options", {}))
+                self.counts_ = {"train": len(train), "valid": len(held or ())}
+                self._finish(train, held)
+            else:
+                self._forget()
         return self
 
     def _forget(self) -> None:
@@ -108,7 +106,7 @@ class Structural(Estimator):
     def to(self, device: str) -> Self:
         """Predict on another device."""
         self._require_fitted()
-        self.network_: Any = _moved(self.network_, device)
+        self.network_: Any = moved(self.network_, device)
         self.device = device
         return self
 
@@ -128,7 +126,7 @@ class Structural(Estimator):
         self.__dict__.update({name: description["records"][name] for name in cls.records})
         vectors = description["vectors"] and WordVectors(**description["vectors"])
         self.encoder_: Encoder = Encoder(vectors=vectors).restore(description["encoder"])
-        with torch.random.fork_rng(devices=[]):
+        with seeded(0):
             self.network_ = self._network().eval()
         self.network_.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return self
