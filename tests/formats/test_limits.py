@@ -2,6 +2,7 @@ import gzip
 import subprocess
 import sys
 
+import openpyxl
 import pytest
 
 from rootward.errors import FormatError
@@ -34,6 +35,19 @@ def test_each_limit_names_the_option_that_raises_it(load, monkeypatch, name, con
     with pytest.raises(FormatError, match=f"raise {option}"):
         load(name, content, **{option: 20})
     assert len(read(name, **{option: 10_000})) > 0
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["tree", "y"], ["(a b)", 1]:
+        book.active.append(row)
+    book.active["XFD1000000"].number_format = "0.0"  # a format alone takes no memory
+    book.save(tmp_path / "a.xlsx")
+    assert len(read(tmp_path / "a.xlsx")) == 1
+    book.active["AB1000000"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(FormatError, match=r"1,000,000 rows and 28 columns.*raise max_count"):
+        read(tmp_path / "a.xlsx")
 
 
 def test_an_external_entity_is_never_opened(save):

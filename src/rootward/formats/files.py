@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ BLOCK = 2**20
 ALWAYS_ALLOWED = 2**26  # decompressed bytes: small files can shrink by any factor
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>]*+(?<!/)>(?!</)""")
 
 
 class _Bounded(io.RawIOBase):
@@ -109,10 +110,21 @@ class File:
                 f"{self.name} expands to over {factor:,} times its size. If that is meant, raise max_expansion."
             )
 
-    def require_archive(self, data: Any) -> None:
-        """Check the expansion of a format that is itself a zip archive."""
-        with suppress(*_DAMAGE):  # its own library reports damage
-            self.require_expansion(sum(info.file_size for info in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+    def require_workbook(self, data: Any) -> None:
+        """Check a zipped spreadsheet's expansion, and its extent: a sheet is held as a full grid, however empty."""
+        with suppress(*_DAMAGE, RuntimeError):  # its own library reports damage
+            archive = zipfile.ZipFile(io.BytesIO(data))
+            self.require_expansion(sum(info.file_size for info in archive.infolist()))
+            for name in (name for name in archive.namelist() if "worksheets/" in name):
+                rows = columns = 0
+                for cell in _FILLED_CELL.finditer(archive.read(name)):
+                    column = reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0)
+                    rows, columns = max(rows, int(cell[2])), max(columns, column)
+                if rows * columns > (limit := self.settings.max_count):
+                    raise FormatError(
+                        f"{self.name} has a sheet of {rows:,} rows and {columns:,} columns, over the limit of "
+                        f"{limit:,} cells. Delete any stray cell far from the table, or raise max_count."
+                    )
 
     def require_size(self, size: int, line: int) -> None:
         if size > (limit := self.settings.max_record_size):

@@ -24,7 +24,7 @@ class Labels:
 
     def __init__(self, source: Any, settings: Reader) -> None:
         self.origin = os.fspath(source) if isinstance(source, str | os.PathLike) else "labels"
-        names, rows = _rows(source, settings)
+        names, rows = rows_of(source, settings)
         simple = list(map(simplified, names))
         key = next((simple.index(name) for name in _KEY_NAMES if name in simple), 0)
         self.names = {place: name for place, name in enumerate(names) if name and place != key and name != "file"}
@@ -34,13 +34,13 @@ class Labels:
         self.matched: dict[str, str] = {}
         for where, cells in rows:
             row = {name: cells[place] for place, name in self.names.items()}
-            if cells[key] is None or self.rows.setdefault(_plain(cells[key]), row) != row:
+            if cells[key] is None or self.rows.setdefault(plain_key(cells[key]), row) != row:
                 raise DataError(f"{self.origin}, {where}: the id {cells[key]!r} is empty, or has other labels above.")
 
     def join(self, batch: Structures) -> None:
         rows = []
         for id, file in zip(batch.globals["id"], batch.globals["file"], strict=True):
-            key = next((key for key in _spellings(id, file) if key in self.rows), None)
+            key = next((key for key in spellings(id, file) if key in self.rows), None)
             if key is not None and self.matched.setdefault(key, file) != file:
                 raise DataError(
                     f"{self.origin}: {key!r} matches both {self.matched[key]} and {file}. "
@@ -69,7 +69,7 @@ class Labels:
             )
 
 
-def _rows(source: Any, settings: Reader) -> tuple[list[str], list[tuple[str, list[Any]]]]:
+def rows_of(source: Any, settings: Reader) -> tuple[list[str], list[tuple[str, list[Any]]]]:
     if isinstance(source, Mapping):
         names, rows = ["id", (settings.targets or ["label"])[0]], list(source.items())
     elif hasattr(source, "itertuples") or hasattr(source, "to_frame"):
@@ -89,14 +89,14 @@ def _rows(source: Any, settings: Reader) -> tuple[list[str], list[tuple[str, lis
     return names, [(f"row {number}", cells) for number, cells in enumerate(plain)]
 
 
-def _plain(key: Any) -> str:
+def plain_key(key: Any) -> str:
     return (as_key(key) or "").replace("\\", "/").removeprefix("./")
 
 
-def _spellings(id: str, file: str) -> Iterator[str]:
+def spellings(id: str, file: str) -> Iterator[str]:
     """The id, then ever shorter ends of the file's path: with the record's number, bare, and without suffixes."""
-    yield _plain(id)
-    path = PurePath(_plain(file))
+    yield plain_key(id)
+    path = PurePath(plain_key(file))
     bare = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
     name, _, number = id.rpartition(":")
     numbered = [PurePath(f"{path}:{number}")] if name and file.endswith(name) else []

@@ -174,7 +174,7 @@ class Table:
 
     def _sheet(self) -> Rows:
         calamine, data = optional("python_calamine", "tables"), self.file.bytes()
-        self.file.require_archive(data)
+        self.file.require_workbook(data)
         try:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
             name = self.file.settings.sheet
