@@ -12,7 +12,7 @@ from torch import Tensor
 from rootward.structures import Structures
 from rootward.training.batches import Batch, Rows, fill
 from rootward.training.encoder import Encoder
-from rootward.training.metrics import scores
+from rootward.training.metrics import scores_of
 from rootward.training.splits import Examples
 from rootward.training.targets import Classes, Target
 
@@ -25,10 +25,8 @@ def baseline_scores(
     encoder: Encoder, target: Target, train: Examples, test: Examples, seed: int = 0
 ) -> dict[str, dict[str, float]]:
     """The figures on `test` of both baselines, fitted on `train`."""
-    figures = {}
-    for name, outputs in baseline_outputs(encoder, target, train, test.structures, seed).items():
-        figures[name] = scores(target, target.decode(outputs), test.labels, test.structures.roots)
-    return figures
+    outputs = baseline_outputs(encoder, target, train, test.structures, seed)
+    return {name: scores_of(target, each, test.labels, test.structures.roots) for name, each in outputs.items()}
 
 
 def baseline_outputs(
