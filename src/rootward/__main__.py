@@ -1,3 +1,3 @@
-from rootward.cli import main
+from rootward.cli import run
 
-main(prog_name="rootward")
+run()

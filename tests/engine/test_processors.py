@@ -29,7 +29,7 @@ def test_code_is_generated(name, monkeypatch):
     assert target.lanes == lanes and len(plans) == 2
     shared = library.Library(1, 2, 3, 4)
     for module in library.write(target), *(Renderer(plan, target, shared).module for plan in plans):
-        text = machine.assembly(module, target)
+        text = machine.emit(module, target, "assembly")
         assert spelling[1] in text and spelling[0].replace("231ps", "") in text
 
 

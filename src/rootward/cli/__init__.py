@@ -3,6 +3,8 @@
 Commands import the library inside their bodies, so that `--help` and mistakes in options are answered at once.
 """
 
+import atexit
+import gc
 import warnings
 from importlib import import_module
 from typing import Any
@@ -41,6 +43,13 @@ def main() -> None:
       rootward train plans.jsonl --target "Execution Time" -o latency.safetensors
       rootward predict latency.safetensors new_plans/ -o predictions.csv
     """
+
+
+def run() -> None:
+    """The program. Collecting garbage among PyTorch's modules, as they load and at exit, would take half a second."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main(prog_name="rootward")
 
 
 _COMMANDS = "anomalies convert demo embed evaluate explain inspect models parse predict sample train"

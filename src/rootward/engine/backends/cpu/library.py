@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from rootward.engine.backends.cpu.code import FLOAT, INT, WORD, Code, Pointer, Term, Variable
-from rootward.engine.backends.cpu.machine import Loaded, Target
+from rootward.engine.backends.cpu.machine import Loaded, Target, cached
 
 # A job, in int64s. The two counters have cache lines to themselves.
 NEXT, DONE, THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, INVALID, JOB_SIZE = (
@@ -297,5 +297,5 @@ class Library(NamedTuple):
 
 @cache
 def library(target: Target) -> Library:
-    code = Loaded(write(target), target)
+    code = Loaded(cached(write, target), target)
     return Library._make([*map(code.address, Library._fields[:-1]), code])

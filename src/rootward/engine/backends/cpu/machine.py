@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
+
+from rootward.storage.atomic import replacing
 
 
 class Target(NamedTuple):
@@ -40,35 +44,46 @@ def host() -> Target:
     return Target(binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
 
 
-@contextmanager
-def _optimised(module: ir.Module, target: Target, context: Any) -> Iterator[tuple[Any, Any]]:
-    """The module after a few passes, and its target machine. The code is already vectorised and unrolled."""
+def _machine(target: Target) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     kind = binding.Target.from_triple(target.triple)
-    machine = kind.create_target_machine(target.processor, target.features, opt=2, jit=True)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    with binding.parse_assembly(str(module), context) as parsed:
-        parsed.verify()
-        tuning = binding.create_pipeline_tuning_options(speed_level=1)
-        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-        with binding.create_pass_builder(machine, tuning) as passes, passes.getModulePassManager() as manager:
-            manager.run(parsed, passes)
-        yield parsed, machine
+    return kind.create_target_machine(target.processor, target.features, opt=2, jit=True)
 
 
-def assembly(module: ir.Module, target: Target) -> str:
-    with binding.create_context() as context, _optimised(module, target, context) as (parsed, machine):
-        return machine.emit_assembly(parsed)
+def emit(module: ir.Module, target: Target, form: str = "object") -> Any:
+    """The module's "object" code or its "assembly", after a few passes: it is already vectorised and unrolled."""
+    with _machine(target) as machine, binding.create_context() as context:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        with binding.parse_assembly(str(module), context) as parsed:
+            parsed.verify()
+            tuning = binding.create_pipeline_tuning_options(speed_level=1)
+            tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+            with binding.create_pass_builder(machine, tuning) as passes, passes.getModulePassManager() as manager:
+                manager.run(parsed, passes)
+            return getattr(machine, f"emit_{form}")(parsed)
+
+
+def cached(write: Callable[[Target], ir.Module], target: Target) -> bytes:
+    """The object code of a module that follows from this folder's source alone, kept beside its bytecode."""
+    folder = Path(__file__).parent
+    key = sha256(repr((write.__qualname__, target, binding.llvm_version_info)).encode())
+    for source in sorted(folder.glob("*.py")):
+        key.update(source.read_bytes())
+    path = folder / "__pycache__" / f"{key.hexdigest()[:32]}.o"
+    with suppress(OSError):
+        return path.read_bytes()
+    code = emit(write(target), target)
+    with suppress(OSError), replacing(path) as file:  # a read-only installation compiles it in each process
+        file.write(code)
+    return code
 
 
 class Loaded:
-    """A module's machine code, which lives as long as this does. LLVM's own memory is freed as soon as it is made."""
+    """Machine code, which lives as long as this does."""
 
-    def __init__(self, module: ir.Module, target: Target) -> None:
-        with binding.create_context() as context, _optimised(module, target, context) as (parsed, machine):
-            code = machine.emit_object(parsed)
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    def __init__(self, code: bytes, target: Target) -> None:
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(target))
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 

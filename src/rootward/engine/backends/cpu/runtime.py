@@ -38,7 +38,7 @@ class Kernel:
     def __init__(self, plan: Plan, target: machine.Target) -> None:
         shared = library(target)
         rendered = Renderer(plan, target, shared)
-        self._code, self._pace = machine.Loaded(rendered.module, target), Pace()
+        self._code, self._pace = machine.Loaded(machine.emit(rendered.module, target), target), Pace()
         self._work, self._scratch, self._packed = shared.work, rendered.scratch, rendered.packed
 
         buffers, functions = plan.storage.buffers, rendered.functions
