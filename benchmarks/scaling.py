@@ -1,6 +1,6 @@
 """How the time and memory of a fold grow, and what a busy core costs.
 
-    python benchmarks/scaling.py [--data DATA]
+    python benchmarks/scaling.py [--data DATA] [--cells 1000]
 
 Each size runs in a fresh process, and its memory is the growth of the peak resident set. With --data, it also takes a
 training step on the `hyp` circuit. Linux only.
@@ -44,14 +44,18 @@ class Tokens(nn.Embedding):
         return super().forward(node.token)
 
 
-def stepper(structures, hidden=WIDTH):
+def stepper(structures, hidden=WIDTH, train=True, budget=None):
     cell = rw.cells.Fed(rw.cells.ChildSumLSTM(WIDTH, hidden), Tokens(50, WIDTH))
     token = np.random.default_rng(0).integers(50, size=structures.num_nodes)
 
     def step(chosen=slice(None)):
         batch, start = structures[chosen], time.perf_counter()  # a fresh batch, so that it is scheduled anew
-        states = rw.fold(cell, batch, token=token[: batch.num_nodes], at="root", only=["h"], share=False)
-        states.h.sum().backward()
+        with torch.set_grad_enabled(train):
+            h = rw.fold(
+                cell, batch, token=token[: batch.num_nodes], at="root", only=["h"], share=False, budget=budget
+            ).h
+        if train:
+            h.sum().backward()
         return time.perf_counter() - start
 
     return step
@@ -61,18 +65,29 @@ def resident(field):
     return int(re.search(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(name, scale):
-    """The seconds of a training step, its megabytes, and those of the whole process."""
-    stepper(comb(2, 2))()  # compiles
-    step, before = stepper(SHAPES[name](scale) if name in SHAPES else rw.read(name)), resident("VmRSS")
+def measure(name, scale=1, **options):
+    """The seconds of a step, its megabytes, and those of the whole process."""
+    stepper(comb(2, 2), **options)()  # compiles
+    step, before = stepper(SHAPES[name](scale) if name in SHAPES else rw.read(name), **options), resident("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
     seconds = min(step() for _ in range(4))
     return seconds, resident("VmHWM") - before, resident("VmHWM")
 
 
-def in_fresh_process(*arguments):
+def many_cells(count):
+    """The resident megabytes after each quarter of `count` cells, which all compile to different kernels."""
+    sizes, chain = [], rw.Structures.from_lengths([5])
+    for number in range(count):
+        cell = rw.cells.Elman(1 + number // 32, 1 + number % 32)
+        with torch.no_grad():
+            rw.fold(cell, chain, x=torch.ones(5, 1 + number // 32))
+        sizes += [round(resident("VmRSS"))] * ((number + 1) % (count // 4) == 0)
+    return sizes
+
+
+def in_fresh_process(function, *arguments, **options):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(measure, arguments)
+        return pool.apply(function, arguments, options)
 
 
 def busy_core():
@@ -89,24 +104,34 @@ def busy_core():
     with subprocess.Popen([sys.executable, "-c", "import time\nwhile time.process_time() < 10: pass"]) as other:
         busy = mean_seconds()
         other.kill()
+    cores = torch.get_num_threads()
+    print(f"\nOne of {cores} cores busy: {1e3 * busy:.2f} ms a step, {busy / quiet:.1f}x the quiet time.")
+    torch.set_num_threads(8 * cores)
     print(
-        f"\nOne of {torch.get_num_threads()} cores busy: {1e3 * busy:.2f} ms a step, {busy / quiet:.1f}x the quiet time."
+        f"With {8 * cores} threads, as in a container that sees more cores than it has: {mean_seconds() / quiet:.1f}x."
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--cells", type=int, default=1000, help="how many different cells to compile")
     args = parser.parse_args()
     print("| ten times the | ms | time grows by | MB | memory grows by |\n|---|---|---|---|---|")
     for name in SHAPES:
-        (short, small, _), (long, large, _) = (in_fresh_process(name, scale) for scale in (1, 10))
-        print(
-            f"| {name} | {1e3 * short:.0f} to {1e3 * long:.0f} | {long / short:.1f} | {small:.0f} to {large:.0f} | {large / small:.1f} |"
-        )
+        (short, small, _), (long, large, _) = (in_fresh_process(measure, name, scale) for scale in (1, 10))
+        times = f"{1e3 * short:.0f} to {1e3 * long:.0f} | {long / short:.1f}"
+        print(f"| {name} | {times} | {small:.0f} to {large:.0f} | {large / small:.1f} |")
+    print("\n| step | s | MB | MB of the whole process |\n|---|---|---|---|")
+    large = {"2,000,000 nodes, inference": ("nodes in a level", 100, {"train": False})}
+    large["2,000,000 nodes, training"] = "nodes in a level", 100, {}
     if args.data:
-        seconds, _, megabytes = in_fresh_process(str(args.data / "circuits_epfl/hyp.aig*"), 1)
-        print(f"\nThe hyp circuit: {seconds:.2f} s a step, {megabytes:.0f} MB for the whole process.")
+        hyp = str(args.data / "circuits_epfl/hyp.aig*")
+        large |= {"hyp, training": (hyp, 1, {}), "the same, with budget=20_000": (hyp, 1, {"budget": 20_000})}
+    for title, (name, scale, options) in large.items():
+        print("| {} | {:.2f} | {:.0f} | {:.0f} |".format(title, *in_fresh_process(measure, name, scale, **options)))
+    if args.cells:
+        print(f"\nMB after each quarter of {args.cells} different cells: {in_fresh_process(many_cells, args.cells)}")
     busy_core()
 
 

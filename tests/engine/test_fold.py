@@ -1,7 +1,10 @@
 """How `fold` lives with the rest of PyTorch, and what it does at the edges of its input."""
 
 import copy
+import multiprocessing
+import os
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -332,3 +335,17 @@ def test_a_cell_made_in_inference_mode():
         cell, trees, x = rw.cells.ChildSumLSTM(3, 4), rw.Structures.from_parents([[-1, 0, 0]]), torch.randn(3, 3)
         got, want = (rw.fold(cell, trees, x=x, backend=backend).h for backend in ("compiled", "reference"))
     torch.testing.assert_close(got, want)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_can_fold(two_threads):
+    cell, trees = rw.cells.ChildSumLSTM(4, 64), rw.Structures.from_lengths([3] * 100)
+    x = torch.randn(300, 4)
+    with torch.no_grad():
+        want = rw.fold(cell, trees, x=x, at=[2]).h
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: os._exit(not torch.equal(rw.fold(cell, trees, x=x, at=[2]).h, want)), daemon=True
+        )
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0

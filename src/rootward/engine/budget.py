@@ -24,7 +24,7 @@ from rootward.structures import Structures, topology
 from rootward.structures.levels import group, jit
 
 # Numbers in all the states of a fold: the most that run at once by default, and then those of a piece.
-_MOST_IN_INFERENCE, _MOST_IN_TRAINING, _PIECE = 2**25, 2**26, 2**23
+_MOST_IN_INFERENCE, _MOST_IN_TRAINING, _PIECE = 2**25, 2**26, 2**21
 _GIVEN, _RESULT = "given ", "result "  # prefixes; no name of a user's has a space in it
 
 Runner = Callable[[Request], dict[str, Tensor]]
@@ -46,6 +46,7 @@ def fold_in_pieces(
     request: Request, program: Program, size: int, runner_for: Callable[[Request], Runner]
 ) -> dict[str, Tensor]:
     program.schedule(request)  # so that errors name the user's own nodes
+    request.structures.schedules.clear()
     weights = [x.attribute.tensor for x in program.values if x.operation == "weight"]
     inputs = {name: x for name, x in (request.nodes | request.edges).items() if isinstance(x, Tensor)}
     wanted = {name: x for name, x in [*inputs.items(), *enumerate(weights)] if x.requires_grad}

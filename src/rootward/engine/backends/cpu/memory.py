@@ -24,6 +24,9 @@ def borrow(floats: int) -> Tensor:
                 break
             _pool.appendleft(block)
         else:
+            for _ in range(len(_pool)):  # batches have outgrown those that are nearly large enough
+                if not floats // 2 < len(block := _pool.pop()) < floats:
+                    _pool.appendleft(block)
             block = np.empty(floats * 5 // 4 + 16, np.float32)  # NumPy asks for huge pages
             block = block[-block.ctypes.data % 64 // 4 :]
     lent = block[:floats]

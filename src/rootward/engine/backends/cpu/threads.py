@@ -6,6 +6,8 @@ threads, so kernels are free to drop to one while that goes on.
 """
 
 import ctypes
+import os
+from math import inf
 
 import torch
 
@@ -40,3 +42,7 @@ class Pace:
         Pace.balance = min(Pace.balance + cycles * self.seconds_per_cycle - (stop - start), _CREDIT)
         if Pace.balance < 0:
             Pace.balance, Pace.alone_until = 0.0, stop + min(-_PATIENCE * Pace.balance, 1.0)
+
+
+if PARALLEL and hasattr(os, "register_at_fork"):  # a forked child would wait for ever for its parent's OpenMP threads
+    os.register_at_fork(after_in_child=lambda: setattr(Pace, "alone_until", inf))
