@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -22,8 +22,7 @@ from rootward.models.latents import LATENTS, Latent
 from rootward.structures import Columns, Structures
 from rootward.training.batches import Batch, nodes_of
 from rootward.training.encoder import Encoder
-from rootward.training.reconstruction import UNKNOWN, Reconstruction, Values
-from rootward.training.scales import on_host
+from rootward.training.reconstruction import UNKNOWN, Reconstruction, Values, form_of
 from rootward.training.selection import as_names, select
 from rootward.training.targets import Classes, Labels, find_labels
 
@@ -76,6 +75,7 @@ class Autoencoder(Structural):
 
     form: str = "unfolding"
     latent: str = "plain"
+    _: KW_ONLY
     code_size: int | None = None
     latent_weight: float | None = None
     label_weight: float = 1.0
@@ -180,10 +180,19 @@ class Autoencoder(Structural):
     def predict(self, X: Structures) -> np.ndarray:
         return self.classes_[self.predict_proba(X).argmax(1)]
 
+    def predict_table(self, X: Structures, *, probabilities: bool = False, interval: None = None) -> dict[str, Any]:
+        """The named columns that `rootward predict` writes."""
+        if interval is not None:
+            raise DataError("an interval needs a target of amounts, and an autoencoder learns only classes.")
+        chances = self.predict_proba(X)
+        each = zip(self.names_, chances.T, strict=True) if probabilities else ()
+        return {"prediction": self.classes_[chances.argmax(1)]} | {f"probability_{name}": x for name, x in each}
+
     def evaluate(self, X: Structures, y: Any = None) -> dict[str, float]:
         """The mean `node_error`; the `decoding_accuracy`, which is the share of structures whose shape and categories
         all come back; and, where classes are known, the `accuracy`."""
-        structures = as_structures(X)
+        if not len(structures := as_structures(X)):
+            raise DataError("there are no structures to score.")
         wanted, made = self.trees(structures), self.decode(self.encode(structures))
         alike = wanted.sizes == made.sizes
         wanted, made = wanted[alike], made[alike]
@@ -221,9 +230,7 @@ class Autoencoder(Structural):
         chosen["edges"], chosen["globals"], moved = [], [], self._on_nodes(train)
         self.encoder_ = Encoder(min_count=self.min_count).learn(moved, selection)
         self.kind_ = Reconstruction.choose_kind(self.encoder_.tables["nodes"].recipes, moved.nodes)
-        self.forms_ = {
-            name: (str(on_host(moved.nodes[name]).dtype), moved.nodes[name].shape[1:]) for name in chosen["nodes"]
-        }
+        self.forms_ = {name: form_of(moved.nodes[name]) for name in chosen["nodes"]}
         self.largest_ = int(train.sizes.max()) * (2 if self.form == "greedy" else 1)
         self.network_ = self._network()
         training, checking, typical = self._data(train), self._data(held), train.sizes.mean()
@@ -248,10 +255,9 @@ class Autoencoder(Structural):
         table = self.encoder_.tables["nodes"]
         columns = Reconstruction(table.recipes, self.kind_, self.forms_)
         features = self.encoder_.features(self.hidden_size, sparse=table.table_size > 2000)
-        kinds = features.table.weight.detach()[table.categories[self.kind_].first :] if self.kind_ else None
-        kinds = torch.zeros(columns.kinds, self.hidden_size) if kinds is None else kinds[: columns.kinds]
         latent = Latent(self.latent, self.hidden_size, self.code_size or self.hidden_size)
-        return AutoencodingNetwork(features, kinds, columns, latent, self.form, len(self.names_))
+        first = table.categories[self.kind_].first if self.kind_ else None
+        return AutoencodingNetwork(features, first, columns, latent, self.form, len(self.names_))
 
     def _finish(self, train: Structures, held: Structures | None) -> None:
         with torch.no_grad():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
+from rootward.engine.search.merge import check_search
 from rootward.errors import DataError
 from rootward.estimators.base import as_structures
 from rootward.estimators.structural import Lesson, Structural
@@ -64,6 +65,7 @@ class Parser(Structural):
     def fit(self, X: Structures, y: None = None, *, valid: Structures | None = None, groups: Any = None) -> Self:
         """Train on trees with the node columns `word` and `label`, as `rw.read` gives them for brackets."""
         _refuse_target(y)
+        check_search(self.search, self.beam)
         return self._fit(as_structures(X), valid, groups)
 
     def parse(self, sentences: str | Iterable[str | Sequence[str]] | Structures, binary: bool = False) -> Structures:
@@ -86,7 +88,7 @@ class Parser(Structural):
         """Bracket scores against the trees `X`, from their words alone. docs/parsing.md defines them."""
         self._require_fitted()
         _refuse_target(y)
-        gold = Brackets.of(as_structures(X))
+        gold = _treebank(as_structures(X))
         return bracket_scores(self._brackets(self._encoded(gold.lengths, gold.words), gold.words), gold)
 
     def score(self, X: Structures, y: None = None) -> float:
@@ -94,7 +96,7 @@ class Parser(Structural):
         return self.evaluate(X, y)["unlabelled_f1"]
 
     def _lesson(self, train: Structures, held: Structures) -> Lesson:
-        gold, checked = Brackets.of(train), Brackets.of(held)
+        gold, checked = _treebank(train), _treebank(held)
         trees, sentences, chains = gold.trees(), _sentences(gold.lengths, gold.words), gold.chains()
         tags = {tag: number for number, tag in enumerate(dict.fromkeys(gold.tags))}
         numbers = {chain: number for number, chain in enumerate(dict.fromkeys([(), *chains.values()]))}
@@ -159,11 +161,17 @@ def _refuse_target(y: Any) -> None:
         raise DataError("a parser learns, and is scored on, the trees themselves. It takes no target.")
 
 
+def _treebank(trees: Structures) -> Brackets:
+    if not len((brackets := Brackets.of(trees)).words):
+        raise DataError("the treebank holds no words.")
+    return brackets
+
+
 def _tokens(sentences: str | Iterable[str | Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
     given = [sentences] if isinstance(sentences, str) else sentences
     listed = [split_tokens(sentence) if isinstance(sentence, str) else sentence for sentence in given]
     for number, tokens in enumerate(listed):
-        if not (isinstance(tokens, Iterable) and len(tokens) and all(isinstance(t, str) and t for t in tokens)):
+        if not (isinstance(tokens, Collection) and len(tokens) and all(isinstance(t, str) and t for t in tokens)):
             raise DataError(f"sentence {number} must be text or a list of words, and not empty, but is {tokens!r:.80}.")
     return np.array(list(map(len, listed)), np.int64), objects([token for tokens in listed for token in tokens])
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from rootward import engine
 from rootward.errors import DataError
 from rootward.estimators.base import Estimator, as_structures, moved
+from rootward.estimators.saving import Allowance
 from rootward.structures import Structures
 from rootward.training.batches import fill
 from rootward.training.encoder import Encoder
@@ -126,7 +127,7 @@ class Structural(Estimator):
         self.__dict__.update({name: description["records"][name] for name in cls.records})
         vectors = description["vectors"] and WordVectors(**description["vectors"])
         self.encoder_: Encoder = Encoder(vectors=vectors).restore(description["encoder"])
-        with seeded(0):
+        with seeded(0), Allowance(sum(array.size for array in arrays.values())):
             self.network_ = self._network().eval()
         self.network_.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return self

@@ -11,7 +11,7 @@ from rootward.formats.reader import Reader
 _BETWEEN_SPACES = re.compile(r"[^ \t\r\n\f\v]+")  # a no-break space can be part of a treebank's token
 _TOKEN = re.compile(
     r"""(?: [^\W\d_]\. ){2,} | (?: Mrs? | Ms | Dr | St | Prof | Jr | vs | etc )\.(?!\s*$)     # U.S., Dr.
-      | \w+(?=n['\u2019]t\b) | n['\u2019]t\b | (?<=\w)['\u2019](?: s | m | d | re | ve | ll )\b
+      | \w+(?=n['\u2019]t\b) | n['\u2019]t\b | ['\u2019](?: s | m | d | re | ve | ll )\b
       | \w+ (?: (?: [-./@&] | (?<=\d)[,:](?=\d) | ['\u2019](?!(?: s | m | d | re | ve | ll )\b) ) \w+ )*
       | \.\.\. | -- | `` | '' | \S""",
     re.VERBOSE | re.IGNORECASE,

@@ -27,6 +27,7 @@ from rootward.training.treebanks import spans
 
 BLANK = 0  # a kind; those of items follow
 CODE_WEIGHT = 200.0  # of the mean squared error of a child's code, against the cross-entropy of its kind
+SPREAD = 0.1  # of the inputs at first, so that tanh is nearly linear
 GAIN = 4.0  # on what the outputs read, since states start small
 
 
@@ -120,16 +121,21 @@ class Encoded(NamedTuple):
 
 
 class AutoencodingNetwork(nn.Module):
-    """`form` is "unfolding", "raam" or "greedy". `kinds` has the rows of the features' table for the kinds."""
+    """`form` is "unfolding", "raam" or "greedy". The kinds, if there are any, are the features' rows from `first`."""
 
     def __init__(
-        self, features: Features, kinds: Tensor, columns: Reconstruction, latent: Latent, form: str, classes: int
+        self, features: Features, first: int | None, columns: Reconstruction, latent: Latent, form: str, classes: int
     ) -> None:
         super().__init__()
         size = features.width
         self.features, self.columns, self.latent, self.form = features, columns, latent, form
+        # Without kinds, this is all that tells an item from a blank.
+        self.item = nn.Parameter(SPREAD * torch.randn(size)) if first is None else torch.zeros(())
+        kinds = self.item.expand(columns.kinds, -1) if first is None else features.table.weight[first:][: columns.kinds]
+        if features.from_numbers:
+            nn.init.normal_(features.from_numbers.weight, std=SPREAD / features.from_numbers.in_features**0.5)
         self.join = Join(size)
-        self.split = Split(self.join, functional.pad(kinds, (0, 0, 1, 0)), blank_root=form == "greedy")
+        self.split = Split(self.join, functional.pad(kinds.detach(), (0, 0, 1, 0)), blank_root=form == "greedy")
         self.scorer = (Reconstructing(self.join, self.split),)  # in a tuple, so that no weight is saved twice
         self.arities = np.where((np.arange(1 + columns.kinds) == BLANK) == (form == "greedy"), 2, 0)
         if columns.size:
@@ -138,7 +144,7 @@ class AutoencodingNetwork(nn.Module):
         self.to_classes = nn.Linear(2 * size, classes) if classes else None
 
     def encode(self, batch: Batch) -> Encoded:
-        x, structures = self.features(batch.nodes), batch.structures
+        x, structures = self.features(batch.nodes) + self.item, batch.structures
         if self.form == "greedy":
             trees, states = engine.merge(self.scorer[0], structures, x=x)
             is_item = trees.arity == 0

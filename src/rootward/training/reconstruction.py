@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from rootward.structures import Columns
+from rootward.structures.columns import is_sparse
 from rootward.training.columns import Recipe
-from rootward.training.scales import as_numbers, scaled
+from rootward.training.scales import as_numbers, on_host, scaled
 from rootward.training.vocabulary import Vocabulary
 
 MOST_VALUES = 2000  # of a category; the rarer ones are all decoded as RARE
@@ -41,7 +42,7 @@ class Reconstruction:
     kind : str or None
         The category that is the kind. Without one, all nodes are of one kind.
     forms : mapping
-        The dtype and the shape of a row of each column.
+        The `form_of` each column.
     """
 
     def __init__(self, recipes: list[Recipe], kind: str | None, forms: Mapping[str, Any]) -> None:
@@ -121,6 +122,15 @@ class Reconstruction:
         return {name: _typed(columns[name], *form) for name, form in self.forms.items() if name in columns}
 
 
+def form_of(column: Any) -> tuple[str, list[int], float | None, float | None]:
+    """The dtype, the shape of a row, and the least and greatest number."""
+    column = on_host(column)
+    numbers = np.empty(0) if is_sparse(column) or column.dtype == object else as_numbers(column, "")
+    numbers = numbers[np.isfinite(numbers)]
+    low, high = (float(numbers.min()), float(numbers.max())) if len(numbers) else (None, None)
+    return str(column.dtype), list(column.shape[1:]), low, high
+
+
 def _scales(recipe: Recipe, table: Mapping[str, Any]) -> np.ndarray:
     """The units, centres and spreads, which broadcast against a column of shape (rows, width)."""
     scales = np.array(recipe["scales"]).T
@@ -129,13 +139,14 @@ def _scales(recipe: Recipe, table: Mapping[str, Any]) -> np.ndarray:
     return scales[:, Vocabulary(recipe["entries"], 0).rows(table[recipe["key"]].tolist()), None]
 
 
-def _typed(column: np.ndarray, dtype: str, shape: list[int]) -> np.ndarray:
-    """As in training, except that integers and booleans stay floats if one is missing."""
+def _typed(column: np.ndarray, dtype: str, shape: list[int], low: float | None, high: float | None) -> np.ndarray:
+    """As in training and within its range, except that integers and booleans stay floats if one is missing."""
+    column = column if low is None else column.clip(low, high)
     column, kind = column.reshape(len(column), *shape), np.dtype(dtype).kind
     if kind in "Mm":
         seconds = (column * 86_400).astype("timedelta64[s]")
         return (seconds + np.datetime64(0, "s") if kind == "M" else seconds).astype(dtype)
     if kind in "biu":
-        column = column.round().clip(0 if kind in "bu" else None, 1 if kind == "b" else None)
+        column = column.round()
         return column if np.isnan(column).any() else column.astype(bool if kind == "b" else np.int64)
     return column

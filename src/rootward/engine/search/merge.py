@@ -76,10 +76,7 @@ def merge(
     >>> trees.nodes["item"]
     array([ 0,  1,  2, -1, -1,  3,  4, -1])
     """
-    if search not in ("greedy", "beam", "chart"):
-        raise DataError(f'search must be "greedy", "beam" or "chart", not {search!r}.')
-    if not isinstance(beam, Integral) or beam < 1:
-        raise DataError(f"beam must be a whole number from 1, not {beam!r}.")
+    check_search(search, beam)
     if not margin < math.inf:
         raise DataError(f"margin must be a finite number or -math.inf, not {margin!r}.")
     inputs = Request(cell, structures, UP, inputs, None).nodes
@@ -118,6 +115,13 @@ def margin_loss(
         return trees.pool(score * is_merge + margin * wrong, "sum")
 
     return torch.relu(total(*rival) - total(*right)), right, rival
+
+
+def check_search(search: str, beam: int) -> None:
+    if search not in ("greedy", "beam", "chart"):
+        raise DataError(f'search must be "greedy", "beam" or "chart", not {search!r}.')
+    if not isinstance(beam, Integral) or beam < 1:
+        raise DataError(f"beam must be a whole number from 1, not {beam!r}.")
 
 
 def _level(cell: Cell, inputs: Mapping[str, Any]) -> Level:
