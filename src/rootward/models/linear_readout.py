@@ -67,6 +67,16 @@ def _beside(rows: Tensor, context: Tensor | None) -> Tensor:
     return rows if context is None else torch.cat([rows, context.tanh()], 1)
 
 
+def as_acyclic(structures: Structures, remedy: str) -> Structures:
+    """Trees and DAGs as they are, and undirected trees rooted at their centres."""
+    if not (structures.heights < 0).any():
+        return structures
+    rooted = structures.root_at_centre()
+    if len(ringed := np.flatnonzero(2 * rooted.counts[:, 1] != structures.counts[:, 1])):
+        raise StructureError(f"this model needs trees or DAGs, but {len(ringed):,} structures have a cycle. {remedy}")
+    return rooted
+
+
 class Arranged(Batch):
     """A batch whose edges already run as its network needs them."""
 
@@ -107,11 +117,8 @@ class SolvedNetwork(Network):
         if isinstance(batch, Arranged) or not (self.undirected or (given.heights < 0).any()):
             return batch
         numbered = Structures(given.counts, given.ends, edges={"row": np.arange(given.num_edges)})
-        arranged = numbered.undirected() if self.undirected else numbered.root_at_centre()
-        if not self.undirected and 2 * arranged.num_edges != given.num_edges:
-            raise StructureError(
-                'this model needs trees or DAGs, but a structure has a cycle. Use the model "graph-esn" or "nn4g".'
-            )
+        remedy = 'Use the model "graph-esn" or "nn4g".'
+        arranged = numbered.undirected() if self.undirected else as_acyclic(numbered, remedy)
         return Arranged(arranged, batch.nodes, batch.edges and batch.edges.take(arranged.edges["row"]), batch.globals)
 
     def states(self, batch: Batch, *arguments: Any, **options: Any) -> Tensor:
