@@ -56,6 +56,7 @@ def stepper(structures, hidden=WIDTH, train=True, budget=None):
             ).h
         if train:
             h.sum().backward()
+            cell.zero_grad()
         return time.perf_counter() - start
 
     return step

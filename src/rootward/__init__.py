@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rootward import cells, models, testing
+    from rootward import cells, models, testing, vectors
     from rootward.engine import (
         Cell,
         Fields,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rootward.estimators import Classifier, Embedder, Regressor, load
     from rootward.estimators.autoencoder import Autoencoder
     from rootward.estimators.forecaster import Forecaster
+    from rootward.estimators.maps import SelfOrganisingMap
     from rootward.estimators.matcher import Matcher
     from rootward.estimators.parser import Parser
     from rootward.estimators.ranker import Ranker
@@ -55,6 +56,7 @@ __all__ = [
     "Recommender",
     "Regressor",
     "RootwardError",
+    "SelfOrganisingMap",
     "States",
     "StructureError",
     "Structures",
@@ -73,11 +75,12 @@ __all__ = [
     "read",
     "testing",
     "unfold",
+    "vectors",
     "write",
     "write_report",
 ]
 
-_MODULES = ("cells", "models", "testing")
+_MODULES = ("vectors", "cells", "models", "testing")
 _HOMES = {
     "engine": ("Cell", "Fields", "States", "amax", "describe", "fixed_point", "fold", "frozen", "iterate", "mean"),
     "engine.search": ("margin_loss", "merge", "unfold"),
@@ -90,6 +93,7 @@ _HOMES = {
     "estimators.matcher": ("Matcher",),
     "estimators.ranker": ("Ranker",),
     "report": ("write_report",),
+    "estimators.maps": ("SelfOrganisingMap",),
     "formats": ("read", "write"),
     "structures": ("Structures",),
     "training": ("Encoder",),

@@ -9,6 +9,7 @@ from rootward.cells.elman import Elman
 from rootward.cells.fed import Fed
 from rootward.cells.gru import GRU
 from rootward.cells.lstm import LSTM
+from rootward.cells.maps import MapUnits, MergeSom, RecursiveSom, SomSD, TemporalKohonen
 from rootward.cells.matrix_vector import MatrixVector
 from rootward.cells.nary_lstm import NaryLSTM
 from rootward.cells.neural_tensor import NeuralTensor
@@ -31,15 +32,20 @@ __all__ = [
     "DagGRU",
     "Elman",
     "Fed",
+    "MapUnits",
     "MatrixVector",
+    "MergeSom",
     "NaryLSTM",
     "NeuralTensor",
     "Ordered",
     "PlanUnit",
     "RecurrentMLP",
+    "RecursiveSom",
     "Reservoir",
     "Scored",
+    "SomSD",
     "StatementEncoder",
+    "TemporalKohonen",
     "TreeConvolution",
     "TreeGRU",
     "Untied",

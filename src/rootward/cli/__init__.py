@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` and mistakes i
 
 import atexit
 import gc
+import os
 import warnings
 from importlib import import_module
 from typing import Any
@@ -46,12 +47,14 @@ def main() -> None:
 
 
 def run() -> None:
-    """The program. Collecting garbage among PyTorch's modules, as they load and at exit, would take half a second."""
-    gc.set_threshold(200_000)
+    """The program, with settings that only the owner of a process may change."""
+    if "OMP_WAIT_POLICY" not in os.environ:  # PyTorch's threads would spin for whole time slices on a busy machine
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    gc.set_threshold(200_000)  # collections among PyTorch's modules, as they load and at exit, would take half a second
     atexit.register(gc.freeze)
     main(prog_name="rootward")
 
 
-_COMMANDS = "anomalies convert demo embed evaluate explain inspect models parse predict sample train"
+_COMMANDS = "anomalies convert demo embed evaluate explain inspect map models parse predict sample similar train"
 for _name in _COMMANDS.split():
     main.add_command(import_module(f"rootward.cli.{_name}").command)

@@ -11,15 +11,16 @@ from rootward.errors import ModelFileError, RootwardError
 
 # Each estimator and its module. A file picks from this table and from that of the models; it can name nothing else.
 ESTIMATORS = {
-    "Autoencoder": "autoencoder",
-    "Classifier": "supervised",
-    "Embedder": "embedder",
-    "Forecaster": "forecaster",
-    "Matcher": "matcher",
-    "Parser": "parser",
-    "Ranker": "ranker",
-    "Recommender": "recommender",
-    "Regressor": "supervised",
+    **dict.fromkeys(("Classifier", "Regressor"), "estimators.supervised"),
+    "Autoencoder": "estimators.autoencoder",
+    "Embedder": "estimators.embedder",
+    "Forecaster": "estimators.forecaster",
+    "Matcher": "estimators.matcher",
+    "Parser": "estimators.parser",
+    "Ranker": "estimators.ranker",
+    "Recommender": "estimators.recommender",
+    "SelfOrganisingMap": "estimators.maps",
+    **dict.fromkeys(("GrassmannAverage", "Index", "Perceptron", "PrincipalComponents", "Quantiser"), "vectors"),
 }
 
 
@@ -36,7 +37,7 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
     except ValueError as error:
         raise error if isinstance(error, ModelFileError) else ModelFileError(f"{path} is damaged: {error}") from None
     try:
-        module = import_module(f"rootward.estimators.{ESTIMATORS[description['estimator']]}")
+        module = import_module(f"rootward.{ESTIMATORS[description['estimator']]}")
         return getattr(module, description["estimator"])._restore(description, arrays, model)
     except RootwardError as error:
         raise ModelFileError(f"{path} cannot be loaded: {error}") from None
