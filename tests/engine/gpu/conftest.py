@@ -29,7 +29,8 @@ def device(monkeypatch):
     monkeypatch.setattr(runtime, "launcher", launcher)
     monkeypatch.setattr(torch, "empty", poisoned)
     if device.type == "cpu":
-        kernel = partial(runtime.Kernel, precision="tf32x3", device=device)
+        monkeypatch.setitem(compiled._LARGEST_TABLE, "cpu", compiled._LARGEST_TABLE["cuda"])
+        kernel = partial(runtime.Kernel, precision="float32", device=device)
         monkeypatch.setattr(compiled, "_kernel_maker", lambda _: lambda plan, _: kernel(plan))
     yield device
     assert launched

@@ -9,10 +9,10 @@ import torch
 
 
 def precision() -> str:
-    """What PyTorch would round the factors of a product to just now. "tf32x3" is as accurate as float32."""
+    """What PyTorch would round the factors of a product to just now."""
     if torch.is_autocast_enabled("cuda"):
         return str(torch.get_autocast_dtype("cuda")).removeprefix("torch.")
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "tf32x3"
+    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "float32"
 
 
 def maker(device: torch.device) -> Callable[..., Any] | None:

@@ -31,7 +31,7 @@ class Term:
     __sub__, __rsub__ = _operator("-", 0), _operator("-", reflected=True)
     __floordiv__, __mod__ = _operator("//", 1), _operator("%")
     __and__, __or__, __xor__, __rshift__ = (_operator(symbol) for symbol in ("&", "|", "^", ">>"))
-    __lt__, __gt__, __ge__, equals = (_operator(symbol) for symbol in ("<", ">", ">=", "=="))
+    __lt__, __le__, __gt__, __ge__, equals = (_operator(symbol) for symbol in ("<", "<=", ">", ">=", "=="))
 
     def __str__(self) -> str:
         return self.name
@@ -81,8 +81,13 @@ class Code:
         yield
         self._known = self._known.parents
 
-    def loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Term]:
-        """Yields once, while the loop's body is being written."""
-        index = Term(self, f"v{next(self._numbers)}")
-        with self.block(f"for {index} in range({start}, {stop}, {step})"):
+    def loop(self, start: Any, stop: Any, step: Any = 1, ahead: int = 0) -> Iterator[Any]:
+        """Yields once, while the loop's body is being written. Its loads run `ahead` by so many turns."""
+        if all(isinstance(each, int) for each in (start, stop, step)) and len(range(start, stop, step)) == 1:
+            yield start
+            return
+        index, bounds = Term(self, f"v{next(self._numbers)}"), f"{start}, {stop}, {step}"
+        with self.block(
+            f"for {index} in " + (f"tl.range({bounds}, num_stages={ahead + 1})" if ahead else f"range({bounds})")
+        ):
             yield index

@@ -7,7 +7,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from rootward.engine.backends.gpu.code import Code, Term
-from rootward.engine.passes.storage import Buffer, Place, Storage
+from rootward.engine.backends.gpu.memory import stride
+from rootward.engine.backends.gpu.tuning import T
+from rootward.engine.passes.storage import Place, Storage
 from rootward.engine.spaces import BRANCH, LEAF, ROW, Space
 
 
@@ -22,6 +24,14 @@ class Index(NamedTuple):
 
 
 FIRST = Index(0)
+
+
+class Rows(NamedTuple):
+    """A range of rows; of no more than `most`, if that is known."""
+
+    start: Any
+    stop: Any
+    most: int = 0
 
 
 def both(*masks: Term | None) -> Term | None:
@@ -43,12 +53,6 @@ def fitted(length: int, most: int, least: int = 1) -> int:
     return max(least, min(most, 1 << (length - 1).bit_length()))
 
 
-def stride(buffer: Buffer) -> int:
-    """Our own rows start on 16 bytes, for vector loads."""
-    is_packed = buffer.role in ("argument", "result") or buffer.width < 3
-    return buffer.width if is_packed else 4 * tiles_in(buffer.width, 4)
-
-
 class Frame:
     """The kernel's parameters are the addresses and sizes that it turns out to need, so they take no registers.
 
@@ -60,6 +64,11 @@ class Frame:
         self.parameters: dict[tuple[str, int], Term] = {}
         self.program, self.programs = self.code.let("tl.program_id(0)"), self.code.let("tl.num_programs(0)")
         self.alone, self._turn = False, self.program
+        self.level: Any = 0  # its first row, while a level is being written
+        self._sign = self.code.variable(self.load(self.parameter("counter")))
+        self.titles = [""]
+        if T.PROFILE:
+            self._clock = self.code.variable("clock()")
 
     def parameter(self, kind: str, number: int = 0) -> Term:
         return self.parameters.setdefault((kind, number), Term(self.code, f"{kind}{number}"))
@@ -76,21 +85,30 @@ class Frame:
 
     def entry(self, slot: int, index: Index) -> Term:
         """From an array of the schedule."""
-        return self.load(self.parameter("array", slot) + index.at, index.live).to("int32")
+        return self.load(self.parameter("array", slot) + index.at, index.live)
 
     def row_in(self, wider: Space, space: Space, row: Any) -> Any:
         return row + self.size(LEAF) if (wider, space) == (ROW, BRANCH) else row
 
     def at(self, place: Place, space: Space, row: Any) -> Term:
         """The first of a place's columns, in a row of `space`."""
-        row = self.row_in(place.buffer.space, space, row)
+        row = row - self.level if place.buffer.role == "block" else self.row_in(place.buffer.space, space, row)
         offset = (row.to("int64") if isinstance(row, Term) else row) * stride(place.buffer)
         return self.parameter("buffer", place.buffer.number) + offset + place.column
 
     def wait(self) -> None:
         """For all that was written before, by the programs that share the work."""
-        self.code.line("tl.debug_barrier()" if self.alone else f"barrier({self.parameter('counter')})")
-        self.restart()
+        if self.alone:
+            self.code.line("tl.debug_barrier()")
+        else:
+            self._sign.set(f"barrier({self.parameter('counter')}, {self._sign})")
+            self.restart()
+        self.stamp()
+
+    def stamp(self) -> None:
+        if T.PROFILE:
+            self._clock.set(f"stamp({self.parameter('zprofile')} + {len(self.titles) - 1}, {self._clock})")
+            self.titles.append("")
 
     def restart(self) -> None:
         self._turn = self.program
@@ -105,9 +123,21 @@ class Frame:
                 f"({self._turn} + {self.programs} - {count} % {self.programs}) % {self.programs}"
             )
 
-    def tiles(self, start: Any, stop: Term, width: int, rows: int, columns: int) -> Iterator[tuple[Index, Index]]:
+    def each(self, numbers: Term, stop: Any) -> Iterator[Term]:
+        """Loops over the distinct values below `stop` in a tile."""
+        number = self.code.variable(f"tl.min({numbers})")
+        with self.code.block(f"while {number} < {stop}"):
+            yield number
+            number.set(f"tl.min(tl.where({numbers} > {number}, {numbers}, {stop}))")
+
+    def tiles(self, span: Rows, width: int, rows: int, columns: int) -> Iterator[tuple[Index, Index]]:
         across = tiles_in(width, columns)
-        for tile in self.deal(tiles_in(stop - start, rows) * across):
-            row = start + tile // across * rows + self.code.arange(rows, -2)
-            first = tile % across * columns if across > 1 else 0
-            yield Index(row, row < stop), below(first + self.code.arange(columns, -1), width, columns)
+        down = 1 if 0 < span.most <= rows else tiles_in(span.stop - span.start, rows)
+        for tile in self.deal(down * across):
+            row = span.start + (0 if down == 1 else tile // across * rows) + self.code.arange(rows, -2)
+            yield Index(row, row < span.stop), self.columns(tile, width, columns)
+
+    def columns(self, tile: Any, width: int, columns: int) -> Index:
+        """Those of a numbered tile, where tiles run across and then down."""
+        across = tiles_in(width, columns)
+        return below((tile % across * columns if across > 1 else 0) + self.code.arange(columns, -1), width, columns)

@@ -8,11 +8,11 @@ from typing import Any
 
 from rootward.engine import noise, spaces
 from rootward.engine.backends.gpu.code import Term
-from rootward.engine.backends.gpu.frame import FIRST, Frame, Index, below, both, fitted
+from rootward.engine.backends.gpu.frame import FIRST, Frame, Index, Rows, below, both, fitted, tiles_in
 from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.ir import Value
 from rootward.engine.operations import POINTWISE
-from rootward.engine.passes.stages import Step
+from rootward.engine.passes.stages import Step, cost, inlined
 
 # How two tiles combine, how one is reduced along an axis, and what changes neither.
 _REDUCE = {"sum": (POINTWISE["add"].gpu, "tl.sum", 0.0), "max": (POINTWISE["maximum"].gpu, "largest", -inf)}
@@ -22,64 +22,122 @@ class Loop:
     def __init__(self, frame: Frame, step: Step) -> None:
         self.frame, self.code, self.step = frame, frame.code, step
         self.made: dict[tuple[Value, Index, Index], Term] = {}
+        self.attribute = step.stores[0].value.attribute
+        self.is_cheap = cost(inlined(frame.storage, step)) + 2 * len(step.stores) <= 16
 
-    def write(self, start: Any, stop: Term) -> None:
-        frame, step = self.frame, self.step
-        depth = self._depth()
-        columns = fitted(step.width, min(T.COLUMNS, T.REDUCED // depth))
-        rows = fitted(
-            (T.ELEMENTS if depth == 1 else T.REDUCED) // (depth * columns), T.ALONE_ROWS if frame.alone else 64
-        )
-        for row, column in frame.tiles(start, stop, step.width, rows, columns):
-            if step.operation == "pointwise":
-                for value in [store.value for store in step.stores if store.home]:
-                    self.made[value, row, column] = self._computed(value, row, column)
-                tiles = [self._value(store.value, row, column) for store in step.stores]
-            else:
-                terms = self._origins if step.operation in _REDUCE else self._middles
-                tiles = self._reduced(terms(row, column, depth), depth, rows, columns)
-            for store, tile in zip(step.stores, tiles, strict=True):
-                pointer = frame.at(store.place, step.space, row.at) + store.layout.at(column.at)
-                frame.store(pointer, tile, row.live, column.live)
+    def write(self, span: Rows) -> None:
+        operation = self.step.operation
+        (self._pointwise if operation == "pointwise" else self._collect if operation in _REDUCE else self._fold)(span)
 
-    def _depth(self) -> int:
-        """How many terms of a reduction a tile takes at once."""
-        operation, attribute = self.step.operation, self.step.stores[0].value.attribute
-        if operation == "pointwise":
-            return 1
-        if operation not in _REDUCE:
-            return fitted(attribute[0], max(4, 256 // fitted(self.step.width, 64)))
-        # Most nodes have few edges, but a word or a shared subtree may recur thousands of times.
-        return T.ALONE_DEPTH if self.frame.alone else T.EDGE_DEPTH if attribute.origin == spaces.EDGE else T.DEPTH
+    def _shape(self, span: Rows, elements: int) -> tuple[int, int]:
+        columns = fitted(self.step.width, T.COLUMNS)
+        return fitted(
+            elements // columns,
+            (T.ALONE_ROWS if self.frame.level else span.most) if self.frame.alone and span.most else 128,
+        ), columns
 
-    def _origins(self, row: Index, column: Index, depth: int) -> Iterator[tuple[Index, Index]]:
-        """Loops over the origins of a link, until the row with the most has none left."""
-        frame, link = self.frame, self.step.stores[0].value.attribute
-        destination = frame.row_in(link.destination, self.step.space, row.at)
-        low, high = (frame.entry(link.pointer, Index(destination + end, row.live)) for end in (0, 1))
-        for taken in self.code.loop(0, self.code.call("tl.max", high - low), depth):
-            member = low + (taken + self.code.arange(depth, -3))
-            origin = Index(member, member < high)
-            yield origin if link.is_target else origin._replace(at=frame.entry(link.members, origin)), column
+    def _store(self, row: Index, column: Index, tiles: list[Term]) -> None:
+        for store, tile in zip(self.step.stores, tiles, strict=True):
+            pointer = self.frame.at(store.place, self.step.space, row.at) + store.layout.at(column.at)
+            self.frame.store(pointer, tile, row.live, column.live)
 
-    def _middles(self, row: Index, column: Index, depth: int) -> Iterator[tuple[Index, Index]]:
-        """Loops over the middle of (outer, middle, inner)."""
-        middle, inner = self.step.stores[0].value.attribute
-        first = column.at // inner * (middle * inner) + column.at % inner
-        for taken in self.code.loop(0, middle, depth):
-            place = below(taken + self.code.arange(depth, -3), middle, depth)
-            yield row, Index(first + place.at * inner, both(column.live, place.live))
+    def _pointwise(self, span: Rows) -> None:
+        step = self.step
+        elements = T.CHEAP if self.is_cheap and not self.frame.level else T.ELEMENTS
+        for row, column in self.frame.tiles(span, step.width, *self._shape(span, elements)):
+            self.made = {}
+            for value in [store.value for store in step.stores if store.home]:
+                self.made[value, row, column] = self._computed(value, row, column)
+            self._store(row, column, [self._value(store.value, row, column) for store in step.stores])
 
-    def _reduced(self, terms: Iterator[tuple[Index, Index]], *shape: int) -> list[Term]:
-        code, stores = self.code, self.step.stores
-        combine, reduce, neutral = _REDUCE[self.step.operation.removeprefix("fold_")]
-        nothing = code.full(neutral, *shape)
-        totals = [code.variable(nothing) for _ in stores]
-        for row, column in terms:
-            for total, store in zip(totals, stores, strict=True):
-                term = self._value(store.value.arguments[0], row, column)
-                total.set(combine.format(total, code.call("tl.where", both(row.live, column.live), term, nothing)))
-        return [code.call(reduce, total, 0) for total in totals]
+    def _fold(self, span: Rows) -> None:
+        """A sum or maximum over the middle of (outer, middle, inner)."""
+        (middle, inner), width = self.attribute, self.step.width
+        depth = fitted(middle, max(4, 256 // fitted(width, T.COLUMNS)))
+        rows, columns = self._shape(span, 2 * T.ELEMENTS // depth)
+        for row, column in self.frame.tiles(span, width, rows, columns):
+            first = column.at // inner * (middle * inner) + column.at % inner
+            totals = self._totals(depth, rows, columns)
+            for taken in self.code.loop(0, middle, depth):
+                place = below(taken + self.code.arange(depth, -3), middle, depth)
+                self._add(totals, row, Index(first + place.at * inner, both(column.live, place.live)))
+            self._store(row, column, [self.code.call(self._rule[1], total, 0) for total in totals])
+
+    def _collect(self, span: Rows) -> None:
+        """A sum or maximum over the origins of a link, for a tile of rows at once.
+
+        Most rows have a few origins, but a word or a shared subtree may have thousands. Such a hub gets its own tile.
+        """
+        frame, code = self.frame, self.code
+        rows, columns = self._shape(span, T.ELEMENTS)
+        for first, step, column in self._spread(span, rows, columns):
+            row = Index(at := first + code.arange(rows, -2) * step, at < span.stop)
+            low, high = self._bounds(row)
+            row = row.where(high - low <= T.FEW_ORIGINS)
+            # Every warp holds all of this copy, so reducing it needs no shared memory.
+            lane = code.let(f"tl.arange(0, {max(rows, 32)})")
+            probe = Index(at := first + lane * step, (at < span.stop) & (lane < rows))
+            counts = code.let("{1} - {0}".format(*self._bounds(probe)))
+            most = code.call("tl.max", counts)
+
+            totals = self._totals(rows, columns)
+            for taken in code.loop(0, code.call("tl.minimum", most, T.FEW_ORIGINS), T.UNROLL):
+                for member in [low + taken + more for more in range(T.UNROLL)]:
+                    self._add(totals, self._origin(Index(member, both(row.live, member < high))), column)
+            self._store(row, column, totals)
+
+            with code.block(f"if {most} > {T.FEW_ORIGINS}"):
+                for hub in frame.each(code.call("tl.where", counts > T.FEW_ORIGINS, probe.at, span.stop), span.stop):
+                    self._hub(hub, column, columns)
+
+    def _spread(self, span: Rows, rows: int, columns: int) -> Iterator[tuple[Any, Any, Index]]:
+        """Loops over tiles: the first row, the step to the next, and the columns."""
+        frame, across = self.frame, tiles_in(self.step.width, columns)
+        down = 1 if 0 < span.most <= rows else tiles_in(span.stop - span.start, rows)
+        if not frame.alone and not self.attribute.is_target:  # hubs tend to come first, so keep neighbours apart
+            idle = self.code.call("tl.minimum", span.stop - span.start, frame.programs // across)
+            down = self.code.call("tl.maximum", down, idle)
+            for tile in frame.deal(down * across):
+                yield span.start + tile // across, down, frame.columns(tile, self.step.width, columns)
+        else:
+            for tile in frame.deal(down * across):
+                yield (
+                    span.start + (0 if down == 1 else tile // across * rows),
+                    1,
+                    frame.columns(tile, self.step.width, columns),
+                )
+
+    def _hub(self, row: Term, column: Index, columns: int) -> None:
+        low, high = self._bounds(Index(row))
+        depth = min((T.HUB if self.is_cheap else T.HUB // 2) // columns, 128)
+        totals = self._totals(depth, columns)
+        for taken in self.code.loop(low, high, depth):
+            member = taken + self.code.arange(depth, -2)
+            self._add(totals, self._origin(Index(member, member < high)), column)
+        self._store(Index(row), column, [self.code.let(f"{self._rule[1]}({total}, 0)[None, :]") for total in totals])
+
+    def _bounds(self, row: Index) -> list[Term]:
+        """Where a row's origins start and stop among the link's members."""
+        at = self.frame.row_in(self.attribute.destination, self.step.space, row.at)
+        return [self.frame.entry(self.attribute.pointer, Index(at + end, row.live)) for end in (0, 1)]
+
+    def _origin(self, member: Index) -> Index:
+        link = self.attribute
+        return member if link.is_target else member._replace(at=self.frame.entry(link.members, member))
+
+    @property
+    def _rule(self) -> tuple[str, str, float]:
+        return _REDUCE[self.step.operation.removeprefix("fold_")]
+
+    def _totals(self, *shape: int) -> list[Term]:
+        return [self.code.variable(self.code.full(self._rule[2], *shape)) for _ in self.step.stores]
+
+    def _add(self, totals: list[Term], row: Index, column: Index) -> None:
+        self.made, (combine, _, neutral) = {}, self._rule
+        for total, store in zip(totals, self.step.stores, strict=True):
+            term = self._value(store.value.arguments[0], row, column)
+            term = self.code.call("tl.where", both(row.live, column.live), term, self.code.full(neutral))
+            total.set(combine.format(total, term))
 
     def _value(self, value: Value, row: Index, column: Index) -> Term:
         if (key := (value, row, column)) not in self.made:
@@ -96,7 +154,7 @@ class Loop:
             case "constant":
                 return code.full(attribute)
             case "index":
-                return frame.load(frame.parameter("array", attribute) + row.at, row.live).to("float32")
+                return frame.load(frame.parameter("numbers", attribute) + row.at, row.live)
             case "broadcast":
                 return self._value(arguments[0], FIRST, column)
             case "view":

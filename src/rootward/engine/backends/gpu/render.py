@@ -7,19 +7,19 @@ through all the steps alone. Programs then wait once a level, and not at all whi
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import groupby, zip_longest
-from typing import Any
 
 from rootward.engine import spaces
-from rootward.engine.backends.gpu.code import Term
-from rootward.engine.backends.gpu.frame import Frame, Index
+from rootward.engine.backends.gpu.frame import Frame, Index, Rows, tiles_in
+from rootward.engine.backends.gpu.gradients import Outer, add_up
 from rootward.engine.backends.gpu.loops import Loop
-from rootward.engine.backends.gpu.products import SIDE, Outer, Product, add_up
+from rootward.engine.backends.gpu.products import SIDE, Product
 from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import CARRIED, Plan, Stage, Step, reads
 from rootward.engine.passes.storage import Store
 
-Writer = Loop | Product
+Wave = list[Loop | Product]
 
 
 class Renderer:
@@ -28,30 +28,29 @@ class Renderer:
     def __init__(self, plan: Plan, precision: str) -> None:
         self.plan, self.frame = plan, Frame(plan.storage, T.PRECISION or precision)
         self.outers: list[Outer] = []
-        self._is_first = True
+        self._is_due = False
         for _, group in groupby(plan.stages, lambda stage: stage.phase):
             stages = list(group)
-            flat = [[(stage, wave) for wave in self._waves(stage)] for stage in stages if not stage.recursive]
-            for waves in zip_longest(*flat):
-                self._wait()
-                for stage, wave in filter(None, waves):
-                    self._write(wave, 0, self.frame.size(stage.space))
+            for _ in zip_longest(*(self._flat(stage) for stage in stages if not stage.recursive)):
+                self._is_due = True
             for stage in stages:
                 if stage.recursive:
                     self._levels(stage)
         if plan.outers:
             self._gradients()
+        self.frame.stamp()
         self.parameters = sorted(self.frame.parameters)
         names = ", ".join(self.frame.parameters[key].name for key in self.parameters)
         self.source = "\n".join([f"def kernel({names}):", *self.frame.code.lines, ""])
 
     def _wait(self) -> None:
-        if not self._is_first:
+        """Once after each round of work."""
+        if self._is_due:
             self.frame.wait()
-        self._is_first = False
+        self._is_due = False
 
-    def _waves(self, stage: Stage) -> list[list[Writer]]:
-        storage, waves, written = self.plan.storage, list[list[Writer]](), set[Store]()
+    def _waves(self, stage: Stage) -> list[Wave]:
+        storage, waves, written = self.plan.storage, list[Wave](), set[Store]()
         for step in stage.steps:
             read = [x for store in step.stores for x, far in reads(storage, store.value, store.home) if far != CARRIED]
             if not waves or any(not written.isdisjoint(storage.filling(value)) for value in read):
@@ -61,52 +60,82 @@ class Renderer:
             written.update(step.stores)
         return waves
 
-    def _write(self, wave: list[Writer], start: Any, stop: Term) -> None:
+    def _write(self, wave: Wave, span: Rows) -> None:
         for writer in wave:
             self.frame.code.line(f"# {_title(writer.step)}")
+            self.frame.titles[-1] += "L " * bool(self.frame.level) + _title(writer.step) + "; "
             if writer.step.space == spaces.EDGE:
-                writer.write(*(self.frame.entry(spaces.TARGETS + 1, Index(row)) for row in (start, stop)))
+                writer.write(Rows(*(self.frame.entry(spaces.TARGETS + 1, Index(row)) for row in span[:2])))
             else:
-                writer.write(start, stop)
+                writer.write(span)
+
+    def _in_blocks(self, waves: list[Wave], span: Rows, rows: int) -> None:
+        frame = self.frame
+        for block in frame.deal(tiles_in(span.stop - span.start, rows)):
+            first, frame.alone = span.start + block * rows, True
+            for wave in waves:
+                self._write(wave, Rows(first, frame.code.call("tl.minimum", first + rows, span.stop), rows))
+                frame.wait()
+            frame.alone = False
+
+    def _flat(self, stage: Stage) -> Iterator[None]:
+        """Writes a stage outside the recursion, and yields wherever programs must wait for each other."""
+        waves, span = self._waves(stage), Rows(0, self.frame.size(stage.space))
+        has_hubs = any(x.operation in ("sum", "max") and not x.stores[0].value.attribute.is_target for x in stage.steps)
+        if T.FLAT and len(waves) > 1 and _is_light(waves, 20000) and not has_hubs:
+            self._wait()
+            yield self._in_blocks(waves, span, T.FLAT)
+        else:
+            for wave in waves:
+                self._wait()
+                yield self._write(wave, span)
 
     def _levels(self, stage: Stage) -> None:
         frame, code, waves = self.frame, self.frame.code, self._waves(stage)
-        products = [writer for wave in waves for writer in wave if isinstance(writer, Product)]
-        floats = sum(product.floats for product in products)
-        in_blocks = floats <= T.ALONE and max(step.width for step in stage.steps) <= 512
-        for product in products if in_blocks and floats <= T.RESIDENT else ():
-            product.hold()
+        if _is_light(waves, T.RESIDENT):
+            for product in _products(waves):
+                product.hold()
+        frame.restart()
         count, was_wide = frame.parameter("size", spaces.LEVELS) - 1, code.variable(frame.programs > 0)
         for turn in code.loop(0, count):
             level = count - 1 - turn if self.plan.backward else turn
-            start, stop = (frame.entry(spaces.LEVELS, Index(level + end)) for end in (0, 1))
-            if in_blocks:
-                is_wide = stop - start > SIDE
+            span = Rows(*(frame.entry(spaces.LEVELS, Index(level + end)) for end in (0, 1)))
+            frame.level = span.start
+            if _is_light(waves, T.ALONE):
+                is_wide = span.stop - span.start > SIDE
                 with code.block(f"if {is_wide} | {was_wide}"):
                     frame.wait()
                 was_wide.set(is_wide)
-                frame.alone = True
-                for first in code.loop(start + frame.program * SIDE, stop, frame.programs * SIDE):
-                    for wave in waves:
-                        self._write(wave, first, code.call("tl.minimum", first + SIDE, stop))
-                        frame.wait()
-                frame.alone = False
+                self._in_blocks(waves, span, SIDE)
             else:
                 for wave in waves:
                     frame.wait()
-                    self._write(wave, start, stop)
+                    self._write(wave, span)
+        frame.level = 0
         frame.restart()
-        self._is_first = False
+        self._is_due = True
 
     def _gradients(self) -> None:
         self._wait()
-        terms = [value for group in self.plan.outers.values() for value in group]
-        self.outers = [Outer(self.frame, value, number) for number, value in enumerate(terms)]
-        for outer in self.outers:
+        terms = [(value, value is group[0]) for group in self.plan.outers.values() for value in group]
+        self.outers = [Outer(self.frame, value, number, is_first) for number, (value, is_first) in enumerate(terms)]
+        for outer in sorted(self.outers, key=lambda outer: -outer.floats):
             outer.write()
-        self._wait()
+        self.frame.titles[-1] += "outers"
+        self.frame.wait()
         for matrix, group in self.plan.outers.items():
             add_up(self.frame, matrix, [outer for outer in self.outers if outer.value in group])
+
+
+def _products(waves: list[Wave]) -> list[Product]:
+    return [writer for wave in waves for writer in wave if isinstance(writer, Product)]
+
+
+def _is_light(waves: list[Wave], most: int) -> bool:
+    """Whether one program can take a block of rows through them in about the time of a barrier or two."""
+    steps = [writer.step for wave in waves for writer in wave]
+    widths = [x.stores[0].value.arguments[0].width if x.operation.startswith("fold") else x.width for x in steps]
+    return sum(product.floats for product in _products(waves)) <= most and max(widths) <= 512
 
 
 def _title(step: Step) -> str:

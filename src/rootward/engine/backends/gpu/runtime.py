@@ -6,6 +6,7 @@ import hashlib
 import linecache
 from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,19 @@ from torch import Tensor
 from triton.compiler import ASTSource
 
 from rootward.engine.backends.gpu import library
-from rootward.engine.backends.gpu.frame import stride
+from rootward.engine.backends.gpu.memory import Memory
 from rootward.engine.backends.gpu.render import Renderer
 from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import Plan
 
-_TYPES = {"array": "*i64", "buffer": "*fp32", "counter": "*i32", "sums": "*fp32"}  # all others are i32
-_PIECE = 256  # the fewest rows that are worth a piece of an outer product
+_TYPES = {
+    "array": "*i32",
+    "numbers": "*fp32",
+    "zprofile": "*i32",
+    "buffer": "*fp32",
+    "counter": "*i32",
+    "sums": "*fp32",
+}  # all others are i32
 
 
 def function(source: str) -> Any:
@@ -41,7 +48,14 @@ def build(source: str, target: Any = None) -> Any:
     types = signature(kernel := function(source))
     aligned = {(place,): [["tt.divisibility", 16]] for place, kind in enumerate(types.values()) if kind == "*fp32"}
     # The gradient of a maximum recomputes values and compares them, so every loop must round alike: no fusion.
-    options = {"num_warps": T.WARPS, "num_stages": T.STAGES, "enable_fp_fusion": False, "launch_cooperative_grid": True}
+    options = {
+        "num_warps": T.WARPS,
+        "maxnreg": T.MAXNREG,
+        "num_stages": 1,
+        "sanitize_overflow": False,
+        "enable_fp_fusion": False,
+        "launch_cooperative_grid": True,
+    }
     return triton.compile(ASTSource(kernel, types, attrs=aligned), target, options)
 
 
@@ -52,75 +66,45 @@ def launcher(source: str, device: torch.device) -> Callable[..., None]:
         launch = build(source)[torch.cuda.get_device_properties(device).multi_processor_count * T.PER_SM, 1, 1]
 
     def on_device(*arguments: int) -> None:
-        with torch.cuda.device(device.index):
+        if torch.cuda.current_device() == device.index:
+            return launch(*arguments)
+        with torch.cuda.device(device):
             launch(*arguments)
 
     return on_device
 
 
-def _padded(size: int) -> int:
-    return (size + 127) & -128
-
-
 class Kernel:
     def __init__(self, plan: Plan, precision: str, device: torch.device) -> None:
-        rendered = Renderer(plan, precision)
+        rendered = self.rendered = Renderer(plan, precision)
         self._launch, self._device = launcher(rendered.source, device), device
-        self._tensors = [buffer.number for buffer in plan.tensors]
-        # For the forward kernel's memory and then for our own: each buffer, where its size is, and a row's bytes.
-        self._inherited, self._own = (
-            [(x.number, 2 * x.space.slot + 1, 4 * stride(x)) for x in buffers if x.role in ("work", "block")]
-            for buffers in (plan.storage.buffers[: plan.inherited], plan.storage.buffers[plan.inherited :])
-        )
-        self._outers = [(2 * x.space.slot + 1, x.most_pieces, 4 * x.floats) for x in rendered.outers]
-        self._needs = {
-            kind: [number for each, number in rendered.parameters if each == kind]
-            for kind in ("array", "buffer", "counter", "seed", "size")
-        }
-        self._slots = 1 + max(
-            [*self._needs["array"], *self._needs["size"], *(x.space.slot for x in plan.storage.buffers)]
-        )
+        self._own = Memory(plan, [outer.memory for outer in rendered.outers])
+        self._inherited = Memory(plan.forward) if plan.forward else None
+        sizes = [slot for kind, slot in rendered.parameters if kind == "size"]
+        self._sizes = 2 * np.array(sizes, np.int64) + 1
+        keys = [("counter", 0), ("seed", 0), ("zprofile", 0), *(("size", slot) for slot in sizes), *self._own.keys]
+        keys += [*(self._inherited.keys if self._inherited else ()), *(("buffer", x.number) for x in plan.tensors)]
+        self._pick = itemgetter(*map(keys.index, rendered.parameters))
+        self.profile = 0
 
     def __call__(
         self, tape: np.ndarray, tensors: list[Tensor], seed: int, forward: Tensor | None, frozen: dict[Any, Any] | None
     ) -> Tensor:
-        directory, needs = tape[: 2 * self._slots].tolist(), self._needs
-        length = directory[0]
-        end = _padded(8 * length) if forward is None else 0
-        offsets = []
-        for _, size, row in self._own:
-            offsets.append(end)
-            end += _padded(directory[size] * row)
-        pieces, sums = [], []
-        for size, most, piece in self._outers:
-            pieces.append(min(-(-directory[size] // _PIECE), most))
-            sums.append(end)
-            end += _padded(pieces[-1] * piece)
-        memory = torch.empty(end // 8, dtype=torch.int64, device=self._device)
-        base = memory.data_ptr()
-        addresses = {buffer[0]: base + offset for buffer, offset in zip(self._own, offsets, strict=True)}
-
+        starts, copied, total = self._own.starts(tape)
+        memory = torch.empty(total, dtype=torch.int32, device=self._device)
+        first = memory.data_ptr()
+        addresses = [first + 4 * start for start in starts.tolist()]
         if forward is None:
-            schedule = base
-            staged = torch.empty(length, dtype=torch.int64, device="cpu", pin_memory=memory.is_cuda)
-            staged.numpy()[:] = tape[:length]
-            memory[:length].copy_(staged, non_blocking=True)
-        else:
-            schedule = forward.data_ptr()
-            address = schedule + _padded(8 * length)
-            for number, size, row in self._inherited:
-                addresses[number] = address
-                address += _padded(directory[size] * row)
-
+            staged = torch.empty(copied, dtype=torch.int32, device="cpu", pin_memory=memory.is_cuda)
+            self._own.fill(staged.numpy(), tape, starts)
+            memory[:copied].copy_(staged, non_blocking=True)
+        elif self._inherited:
+            first = forward.data_ptr()
+            addresses += [first + 4 * start for start in self._inherited.starts(tape)[0].tolist()]
         tensors = [x.clone() if x.data_ptr() % 16 else x for x in tensors]  # only a caller's views can be unaligned
-        addresses.update(zip(self._tensors, [x.data_ptr() for x in tensors], strict=True))
         self._launch(
-            *[schedule + 8 * directory[2 * slot] for slot in needs["array"]],
-            *[addresses[number] for number in needs["buffer"]],
-            *[schedule + 4 for _ in needs["counter"]],  # the upper half of the tape's length, which is zero
-            *pieces,
-            *[seed for _ in needs["seed"]],
-            *[directory[2 * slot + 1] for slot in needs["size"]],
-            *[base + offset for offset in sums],
+            *self._pick(
+                [first, seed, self.profile, *tape[self._sizes].tolist(), *addresses, *map(Tensor.data_ptr, tensors)]
+            )
         )
         return memory
