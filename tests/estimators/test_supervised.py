@@ -14,9 +14,8 @@ import rootward as rw
 from rootward.estimators import registry
 from rootward.training import supervision
 from rootward.training.loop import Descent
-from tests.training.samples import DATA, leaves, pairs
+from tests.training.samples import DATA, SMALL, leaves, pairs
 
-SMALL = {"hidden_size": 16, "input_size": 16, "learning_rate": 0.02, "epochs": 20}
 TRAIN, TEST = pairs(300), pairs(100, seed=1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from rootward.structures import Structures
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
+SMALL = {"hidden_size": 16, "input_size": 16, "learning_rate": 0.02, "epochs": 20}
 
 
 def pairs(count, seed=0):

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from rootward.cli import options
+from rootward.cli import comparing, options
 from rootward.cli.output import show_table
 
 
@@ -11,6 +11,7 @@ from rootward.cli.output import show_table
 @options.model_argument
 @options.data_argument
 @click.option("--target", multiple=True, metavar="COLUMN", help="[default: the column that it was trained on]")
+@comparing.pairs_option
 @options.report_option
 @options.device_option
 @options.json_option
@@ -19,6 +20,7 @@ def command(
     model_file: str,
     data: tuple[str, ...],
     target: tuple[str, ...],
+    pairs: str | None,
     report: str | None,
     device: str,
     as_json: bool,
@@ -28,10 +30,12 @@ def command(
     from rootward.training.metrics import written
     from rootward.training.targets import Names
 
-    options.check_output(report, [model_file, *data, reading.get("labels")], "--report")
-    model, reading = options.load(model_file, device, reading, needs="evaluate")
-    structures = options.read(data, reading | ({"target": list(target)} if target else {}))
-    figures = model.evaluate(structures, Names(target) or None)
+    options.check_output(report, [model_file, *data, pairs, reading.get("labels")], "--report")
+    model, reading = options.load(model_file, device, reading, needs="explain" if report else "evaluate")
+    comparison = comparing.Comparison.for_model(model, pairs)
+    comparison.refuse(report=report)
+    structures = options.read(data, reading | comparison.reading(target))
+    figures = model.evaluate(structures, comparison.read_pairs(structures, target) if pairs else Names(target) or None)
     counts = {"structures": len(structures)}
     if hasattr(model, "count_seen"):
         counts["seen_in_training"] = model.count_seen(structures)

@@ -10,7 +10,11 @@ import click
 
 from rootward.cli.output import printable, show_figures, show_table
 
-RIVALS = {"constant": "a constant", "boosting": "gradient boosting on the flattened columns"}
+RIVALS = {
+    "constant": "a constant",
+    "boosting": "gradient boosting on the flattened columns",
+    "overlap": "the overlap of their labels and words",
+}
 
 
 def summary(model: Any, folds: list[dict[str, Any]]) -> dict[str, Any]:
@@ -27,13 +31,15 @@ def summary(model: Any, folds: list[dict[str, Any]]) -> dict[str, Any]:
 
 def describe(model: Any, folds: list[dict[str, Any]]) -> None:
     """Print what was learned from what, and how it compares."""
-    task = "classification" if model.estimator_type == "classifier" else "regression"
+    task = "classification" if hasattr(model.target_, "classes") else "regression"
+    task = f"ranking within each {model.by}, {model.best} first" if hasattr(model, "rank") else task
+    row = {"nodes": "node", "pairs": "pair"}.get(model.level_, "structure")
     counts, reasons = model.counts_, dict[str, list[str]]()
     for name, reason in model.encoder_.left_out_.items():
         reasons.setdefault(reason, []).append(name)
     name = f"{model.ensemble} x {model.model_}" if (model.ensemble or 1) > 1 else model.model_
     lines = {
-        "Target": f"{', '.join(model.columns_)} ({task}, per {'node' if model.level_ == 'nodes' else 'structure'})",
+        "Target": f"{', '.join(model.columns_)} ({task}, per {row})",
         "Inputs": ", ".join(f"{name} ({way})" for name, way in model.encoder_.inputs_.items()) or "the shape alone",
         "Left out": "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items()),
         "Model": f"{name}, {model.history_[-1]['epoch']} epochs on {counts['train']:,} structures",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rootward.cli import options
+from rootward.cli import comparing, options, structural
 from rootward.cli.summary import describe, summary
 from rootward.errors import RootwardError
 
@@ -21,6 +21,7 @@ count = click.IntRange(min=1)
 @click.option("--valid", multiple=True, metavar="DATA", help="Data for early stopping.  [default: a tenth of DATA]")
 @click.option("--group", metavar="COLUMN", help="Keep each of this column's values on one side of the split.")
 @click.option("--split", default="random", metavar="HOW", help="random (the default), time:COLUMN or scaffold.")
+@comparing.training_options
 @click.option("--folds", type=click.IntRange(min=2), metavar="N", help="Also score by cross-validation.")
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: from the target]")
 @click.option(
@@ -52,6 +53,7 @@ count = click.IntRange(min=1)
 @click.option("--pooling", help="root, mean, sum or max, several joined by +, or logsumexp.")
 @click.option("--seed", "random_state", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]")
 @click.option("--baseline/--no-baseline", default=True, help="Also score a constant and gradient boosting.")
+@structural.autoencoder_options
 @options.report_option
 @options.device_option
 @options.json_option
@@ -77,30 +79,39 @@ def command(
     """Train a model on DATA (files, folders or globs), and score it on held-out data."""
     if resume and not output:
         raise click.UsageError("--resume needs the --output of the interrupted run.")
-    inputs = [*data, *valid, reading.get("labels"), params["vectors"]]
+    comparison = comparing.Comparison.taken_from(params)
+    comparison.refuse(valid=valid, folds=folds, report=report)
+    inputs = [*data, *valid, comparison.pairs, reading.get("labels"), params["vectors"]]
     options.check_output(output, inputs)
     options.check_output(report, [*inputs, start_file, output], "--report")
     start = None
     if start_file:
         start, reading = options.load(start_file, "cpu", reading, needs="familiarity_")
-        target = target or tuple(start.columns_)
-    structures = options.read(data, reading | ({"target": list(target)} if target else {}))
+        target, comparison = target or tuple(start.columns_), comparison.going_on_from(start)
+    structures = options.read(data, reading | comparison.reading(target))
     held_out = options.read(valid, reading | structures.reading["options"]) if valid else None
 
     from rootward.training.processes import Processes
     from rootward.training.targets import Names
 
-    model = _estimator(structures, Names(target), task, start, params)
+    unlabelled = structural.estimator(reading)
+    model, y = unlabelled, Names(target) or None
+    if compared := not model and comparison.estimator(structures, Names(target), task, params):
+        model, y = compared
+    model = model or _estimator(structures, Names(target), task, start, params)
     leads = Processes.join(model.device).rank == 0
-    given = {"X": structures, "y": Names(target), "sample_weight": weight, "groups": group}
-    given |= {"baseline": baseline and leads, "start": start}
-    _fit(
-        model, given | {"valid": held_out, "checkpoint": _checkpoint(output, seconds, resume, leads)}, leads and output
-    )
+    given: dict[str, Any] = {"X": structures, "y": y, "groups": group}
+    further: dict[str, Any] = {"valid": held_out}
+    if not unlabelled:
+        given |= {"sample_weight": weight, "baseline": baseline and leads, "start": start}
+        further["checkpoint"] = _checkpoint(output, seconds, resume, leads)
+    _fit(model, given | further, output if leads else None)
     results = model.cross_validate(**given, folds=folds) if folds else []
     if not leads:
         return
-    if as_json:
+    if unlabelled:
+        structural.describe(model, as_json, output)
+    elif as_json:
         click.echo(json.dumps(summary(model, results)))
     else:
         describe(model, results)
@@ -138,20 +149,21 @@ def _checkpoint(output: str | None, seconds: float, resume: bool, leads: bool) -
     return Checkpoint(path, seconds, resume, keep=True)
 
 
-def _fit(model: Any, arguments: dict[str, Any], output: Any) -> None:
+def _fit(model: Any, arguments: dict[str, Any], output: str | None) -> None:
     """Train and save. A run that is cut short saves its best model so far, and leaves its checkpoint."""
+    checkpoint = arguments.get("checkpoint")
     try:
         model.fit(**arguments)
     except (KeyboardInterrupt, RootwardError) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
         if output and model.__sklearn_is_fitted__():
             model.save(output)
-            advice = " Add --resume to go on." * interrupted
+            advice = " Add --resume to go on." if interrupted and checkpoint else ""
             click.echo(f"\nStopped early. Saved the best model so far to {output}.{advice}", err=True)
         if interrupted:
             raise SystemExit(INTERRUPTED) from None
         raise
     if output:
         model.save(output)
-        if arguments["checkpoint"]:
-            arguments["checkpoint"].remove()
+        if checkpoint:
+            checkpoint.remove()

@@ -10,7 +10,6 @@ from rootward.errors import DataError
 from rootward.estimators.base import as_structures
 from rootward.estimators.division import in_memory
 from rootward.structures import Structures
-from rootward.training.baselines import baseline_scores
 from rootward.training.selection import as_names
 from rootward.training.splits import Examples, Split
 from rootward.training.streaming import is_large
@@ -39,7 +38,7 @@ def cross_validate(
             "structures": {"train": len(train.structures), "test": len(test.structures)},
             "repeated": fitted.count_seen(test.structures),
             "scores": fitted._figures(test.structures, test.labels),
-            "baselines": baseline_scores(fitted.encoder_, fitted.target_, train, test, seed) if baseline else {},
+            "baselines": fitted._baselines(train, test, seed) if baseline else {},
         }
         results.append(result)
     return results

@@ -32,8 +32,6 @@ from rootward.training.splits import Examples, Split
 from rootward.training.supervision import Encoded, Objective, Supervision, infer
 from rootward.training.targets import Classes, Labels, Target
 
-_moved = moved
-
 
 class _Learned:
     """The types of what `fit` learns."""
@@ -193,9 +191,7 @@ class Neural(Estimator, _Learned):
                 run.record()
                 self.__dict__ = draft.__dict__
         if baseline and division.held:
-            from rootward.training.baselines import baseline_scores  # scikit-learn is slow to import
-
-            self.baselines_ = baseline_scores(self.encoder_, self.target_, division.train, division.held, seed)
+            self.baselines_ = self._baselines(division.train, division.held, seed)
         if checkpoint and processes.rank == 0 and not checkpoint.keep:
             checkpoint.remove()
         return self
@@ -206,6 +202,14 @@ class Neural(Estimator, _Learned):
             raise DataError(f'per must be "structure" or "node", not {per!r}.')
         self._require_fitted()
         return self._infer(self.network_.states if per == "node" else self.network_.summary, X).numpy()
+
+    def beaten_by(self) -> str | None:
+        """The baseline that did best on the validation data, if it did better than the model."""
+        if not self.validation_:
+            return None
+        name = self._headline(self.validation_)
+        rivals = {None: self.validation_} | {rival: row for rival, row in self.baselines_.items() if name in row}
+        return min(rivals, key=lambda rival: metrics.as_error(name, rivals[rival][name]))
 
     def to(self, device: str) -> Self:
         """Predict on another device."""
@@ -249,9 +253,21 @@ class Neural(Estimator, _Learned):
 
     def _assess(self, held: Encoded) -> None:
         """Calibrate on the held-out data, and set `validation_`."""
-        checking, outputs = self._supervision(self.network_, held), infer(self.network_, self.network_, held.batch)
+        checking = self._supervision(self.network_, held)
+        outputs = checking.all_outputs()
         self.target_.calibrate(outputs, checking.truth, checking.weights)
-        self.validation_ = metrics.scores_of(self.target_, outputs, held.examples.labels, held.batch.structures.roots)
+        self.validation_ = self._scores(outputs, held.examples.structures, held.examples.labels)
+
+    def _scores(self, outputs: Tensor, structures: Structures, labels: Labels) -> dict[str, float]:
+        return metrics.scores_of(self.target_, outputs, labels, structures.roots if labels.level == "nodes" else None)
+
+    def _headline(self, figures: dict[str, float]) -> str:
+        return metrics.headline(self.target_, figures, self.metric)
+
+    def _baselines(self, train: Examples, held: Examples, seed: int) -> dict[str, dict[str, float]]:
+        from rootward.training.baselines import baseline_scores  # scikit-learn is slow to import
+
+        return baseline_scores(self.encoder_, self.target_, train, held, seed)
 
     def _outputs(self, X: Structures) -> Tensor:
         self._require_fitted()
@@ -262,8 +278,7 @@ class Neural(Estimator, _Learned):
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def _figures(self, structures: Structures, labels: Labels) -> dict[str, float]:
-        roots = structures.roots if labels.level == "nodes" else None
-        return metrics.scores_of(self.target_, self._outputs(structures), labels, roots)
+        return self._scores(self._outputs(structures), structures, labels)
 
     def _roles(self, sample_weight: Any, groups: Any) -> list[str]:
         """The columns that steer training, and so are no inputs unless `use` names them."""

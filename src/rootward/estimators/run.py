@@ -128,7 +128,7 @@ class Run:
         model = self.model
         data: list[Any] = [model.encoder_.state(), self.stream and self.stream.checksum]
         for examples, batch in filter(None, (self.train, self.held)):
-            data += [fingerprints(batch), examples.weights, *examples.labels.values]
+            data += [fingerprints(batch), getattr(examples, "ends", None), examples.weights, *examples.labels.values]
         unimportant = ("model", "device", "verbose", "use", "ignore", "warm_start", "vectors")
         params = {name: repr(value) for name, value in model.get_params().items() if name not in unimportant}
         start = self.start and [weight.cpu().numpy() for weight in self.start.network_.weights().values()]

@@ -68,13 +68,13 @@ def restore(kind: Any, description: dict[str, Any], arrays: dict[str, np.ndarray
     familiar = {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith("familiar/")}
     model.familiarity_, model.seen_, model.held_out_ = Familiarity(familiar), arrays["seen/fingerprints"], None
     weights = {name: array for name, array in arrays.items() if "/" not in name}
-    with seeded(0), _Allowance(sum(array.size for array in weights.values())):
+    with seeded(0), Allowance(sum(array.size for array in weights.values())):
         members = [model._build() for _ in range(min(description["members"], len(weights)))]
     model.network_ = joined(members).restore(weights)
     return model
 
 
-class _Allowance(TorchFunctionMode):
+class Allowance(TorchFunctionMode):
     """Stops the building of a network far larger than a file's weights, before it takes the memory or the time."""
 
     MAKERS = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.randint, torch.full, torch.eye)

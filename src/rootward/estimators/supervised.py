@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from torch import Tensor
 
 from rootward.errors import DataError
 from rootward.estimators.base import as_structures
@@ -15,7 +16,6 @@ from rootward.estimators.neural import Neural
 from rootward.structures import Structures
 from rootward.training.batches import Batch, Rows, parts_of
 from rootward.training.fingerprints import fingerprints
-from rootward.training.metrics import as_error, headline
 from rootward.training.scales import as_numbers
 from rootward.training.splits import Examples
 from rootward.training.streaming import Stream, is_large
@@ -102,35 +102,12 @@ class Predictor(Neural):
 
         return cross_validate(self, X, y, sample_weight, folds, groups, baseline, start)
 
-    def beaten_by(self) -> str | None:
-        """The baseline that did best on the validation data, if it did better than the model."""
-        if not self.validation_:
-            return None
-        name = headline(self.target_, self.validation_, self.metric)
-        rivals = {None: self.validation_} | {rival: row for rival, row in self.baselines_.items() if name in row}
-        return min(rivals, key=lambda rival: as_error(name, rivals[rival][name]))
-
     def _unfamiliar(self, batch: Batch) -> np.ndarray:
         return self.familiarity_.reasons(self.encoder_, batch, self.level_ == "nodes")
 
     def _table(self, batch: Batch, probabilities: bool, interval: float | None) -> Table:
-        outputs, table = infer(self.network_, self.network_, batch), {}
-        target: Any = self.target_
-        if probabilities and not isinstance(target, Classes):
-            raise DataError("this model predicts amounts, which have no probabilities. Ask for an interval.")
-        if interval is not None and not isinstance(target, Amounts):
-            raise DataError("this model predicts classes, which have no intervals. Ask for probabilities.")
-        names = self.columns_ if len(self.columns_) == target.outputs else range(target.outputs)
-        suffixes = [f"_{name}" for name in names] if target.outputs > 1 else [""]
-        found = {"prediction": target.decode(outputs)}
-        if interval is not None:
-            found["lower"], found["upper"] = target.bounds(outputs, interval)
-        for what, columns in found.items():
-            table |= {what + suffix: column for suffix, column in zip(suffixes, columns, strict=True)}
-        if probabilities:
-            for suffix, classes, chances in zip(suffixes, target.classes, target.probabilities(outputs), strict=True):
-                table |= {f"probability{suffix}_{name}": each for name, each in zip(classes, chances.T, strict=True)}
-        return table
+        outputs = infer(self.network_, self.network_, batch)
+        return table_of(self.target_, outputs, self.columns_, probabilities, interval)
 
     def _examples(self, X: Structures, y: Any, sample_weight: Any) -> Examples:
         self._require_fitted()
@@ -217,6 +194,26 @@ class Regressor(Predictor):
             for truth, guess, known in outputs
         ]
         return float(np.mean(each))
+
+
+def table_of(target: Any, outputs: Tensor, targets: list[str], probabilities: bool, interval: float | None) -> Table:
+    """A network's outputs as named columns."""
+    table = {}
+    if probabilities and not isinstance(target, Classes):
+        raise DataError("this model predicts amounts, which have no probabilities. Ask for an interval.")
+    if interval is not None and not isinstance(target, Amounts):
+        raise DataError("this model predicts classes, which have no intervals. Ask for probabilities.")
+    names = targets if len(targets) == target.outputs else range(target.outputs)
+    suffixes = [f"_{name}" for name in names] if target.outputs > 1 else [""]
+    found = {"prediction": target.decode(outputs)}
+    if interval is not None:
+        found["lower"], found["upper"] = target.bounds(outputs, interval)
+    for what, columns in found.items():
+        table |= {what + suffix: column for suffix, column in zip(suffixes, columns, strict=True)}
+    if probabilities:
+        for suffix, classes, chances in zip(suffixes, target.classes, target.probabilities(outputs), strict=True):
+            table |= {f"probability{suffix}_{name}": each for name, each in zip(classes, chances.T, strict=True)}
+    return table
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

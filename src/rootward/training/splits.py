@@ -156,12 +156,12 @@ class Split(NamedTuple):
         structures, labels = examples.structures, examples.labels
         if self.keys is not None:
             keys = self.keys_of(examples)[labelled]
-            units = _numbered(_times(keys, self.keys) if self.how == "time" else keys)
+            units = numbered(_times(keys, self.keys) if self.how == "time" else keys)
             if not units.any():
                 what = {"random": f"are in the group {keys[0]!r}"}.get(self.how, f"have one {self.how}")
                 raise DataError(f"all labels {what}, so none can be held out. Split them in another way.")
         elif labels.level == "nodes" and len(np.unique(structures.owner[labelled])) >= FEWEST / 2:
-            units = _numbered(structures.owner[labelled])
+            units = numbered(structures.owner[labelled])
         else:
             units = np.arange(labelled.sum())
         order = np.random.default_rng(seed).permutation(units.max() + 1)
@@ -170,12 +170,12 @@ class Split(NamedTuple):
         if self.how == "scaffold":
             return units, order[np.bincount(units)[order].argsort(kind="stable")], None
         if classes and self.keys is None and len(order) == len(units):
-            strata = _numbered(labels.values[0][labelled])
+            strata = numbered(labels.values[0][labelled])
             return units, order[strata[order].argsort(kind="stable")], strata
         return units, order, None
 
 
-def _numbered(values: np.ndarray) -> np.ndarray:
+def numbered(values: np.ndarray) -> np.ndarray:
     """The rank of each value among the distinct ones."""
     if values.dtype.kind != "O":
         return np.unique(values, return_inverse=True)[1]

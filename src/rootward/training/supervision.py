@@ -63,17 +63,24 @@ class Supervision:
         self.weights = target.weights(self.truth, class_weight) * examples.weights[:, None].astype(np.float32)
         if not self.weights.any():
             raise DataError("no label has a weight above 0 and a value like those in training. Check the target.")
-        self.weights /= self.weights.sum() / len(batch)
+        self.weights /= self.weights.sum() / (len(batch) if examples.labels.level == "nodes" else len(self.truth))
+
+    def outputs(self, chosen: np.ndarray) -> Tensor:
+        return self.network(self.batch[chosen])
+
+    def all_outputs(self) -> Tensor:
+        """Without gradients, on the host."""
+        return infer(self.network, self.network, self.batch)
 
     def loss(self, chosen: np.ndarray) -> Tensor:
         """The weighted mean loss on the chosen structures."""
-        outputs, rows = self.network(self.batch[chosen]), self.examples.rows_of(chosen)
+        outputs, rows = self.outputs(chosen), self.examples.rows_of(chosen)
         truth = torch.as_tensor(self.truth[rows], device=outputs.device)
         weights = torch.as_tensor(self.weights[rows] / np.float32(len(chosen)), device=outputs.device)
         return self.target.loss(outputs, truth).flatten() @ weights.flatten()
 
     def validate(self) -> dict[str, float]:
-        outputs = infer(self.network, self.network, self.batch)
+        outputs = self.all_outputs()
         errors = self.target.error(outputs, torch.from_numpy(self.truth)).numpy()
         error, labels = float(np.average(errors, weights=self.weights)), self.examples.labels
         if self.metric is None or not np.isfinite(error):
