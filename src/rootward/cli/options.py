@@ -90,13 +90,15 @@ def load(path: str, device: str, reading: dict[str, Any], needs: str) -> tuple[A
     """A model, and the options for reading its data: those it remembers, unless the user names another format."""
     from rootward import estimators
 
-    model = estimators.load(path).to(device)
-    if not hasattr(model, needs):
-        raise click.ClickException(f"{path} holds a {type(model).__name__}, which has no `{needs}`.")
+    model = estimators.load(path)
+    if not (hasattr(model, needs) and hasattr(model, "reading_")):
+        raise click.ClickException(
+            f"{path} holds a {type(model).__name__}, which cannot be used with this command and options."
+        )
     remembered = {name: value for name, value in model.reading_.items() if name not in ("labels", "on_error")}
     if reading.get("format", remembered.get("format")) != remembered.get("format"):
         remembered = {name: remembered[name] for name in ("target", "types") if name in remembered}
-    return model, remembered | reading
+    return model.to(device), remembered | reading
 
 
 def check_output(path: str | None, inputs: Iterable[str | None], option: str = "--output") -> None:

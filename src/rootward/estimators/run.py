@@ -84,7 +84,8 @@ class Run:
             shapes = [fingerprints(side, numbers=False) for side in (held.batch, batch)]
             repeated, same_shape = int(np.isin(fingerprints(held.batch), seen).sum()), int(np.isin(*shapes).sum())
             model.counts_ |= {"valid": len(held.batch), "repeated": repeated, "same_shape": same_shape}
-            model._assess(held)
+            with seeded(self.seed):
+                model._assess(held)
 
     def _keep(self, members: list[Network], descent: Any) -> None:
         self.model.network_ = joined(members)

@@ -27,7 +27,7 @@ class Familiarity:
     Attributes
     ----------
     arrays : dict
-        By level: `closed` (kinds, category columns), `numbers` (2, numbers) and `keyed` (2, rows of the table).
+        By level: `closed` (category columns, table rows), `numbers` (2, numbers) and `keyed` (2, table rows).
     """
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
@@ -74,9 +74,10 @@ class Familiarity:
     def _findings(self, level: str, table: TableEncoder, rows: Rows) -> Iterator[Finding]:
         closed, limits, keyed = (self.arrays[f"{level}.{part}"] for part in ("closed", "numbers", "keyed"))
         if table.categories:
-            new = (rows.codes == _unknowns(table)) & closed[rows.codes[:, 0]]
-            for column in np.flatnonzero(new.any(0)):
-                yield np.flatnonzero(new[:, column]), list(table.categories)[column], "is new"
+            unknown = rows.codes == [vocabulary.unknown for vocabulary in table.categories.values()]
+            for column in np.flatnonzero(unknown.any(0)):
+                places = np.flatnonzero(unknown[:, column])
+                yield places[closed[column][rows.codes[places]].any(1)], list(table.categories)[column], "is new"
         far = _far(rows.numbers[:, : limits.shape[1]], *limits)
         if far.any():
             names = np.repeat(list(table.numbers), list(table.numbers.values())).tolist()
@@ -91,19 +92,18 @@ class Familiarity:
                     yield offsets.searchsorted(own, "right") - 1, recipe["column"], "is out of range"
 
 
-def _unknowns(table: TableEncoder) -> list[int]:
-    return [vocabulary.unknown for vocabulary in table.categories.values()]
-
-
 def _closed(table: TableEncoder, rows: Rows) -> np.ndarray:
-    """Judged for each kind of row, since one column of JSON values holds both countries and customers' names."""
-    if not table.categories:
-        return np.zeros((0, 0), bool)
-    kind, kinds = rows.codes[:, 0], next(iter(table.categories.values())).end
-    unknown = rows.codes == _unknowns(table)
-    counts = np.column_stack([np.bincount(kind[column], minlength=kinds) for column in unknown.T])
-    closed = counts <= OPEN * np.bincount(kind, minlength=kinds)[:, None]
-    closed[:, 0] = counts[:, 0].sum() <= OPEN * (kind > 0).sum()
+    """For each column, the categories of other columns beside which its values were nearly always known.
+
+    One column of JSON values holds both countries and customers' names, and only the key beside it tells which.
+    """
+    closed = np.ones((len(table.categories), table.table_size), bool)
+    for column, vocabulary in enumerate(table.categories.values()):
+        if (unknown := rows.codes[:, column] == vocabulary.unknown).any():
+            given = rows.codes[:, column] != vocabulary.first
+            rare, total = (np.bincount(rows.codes[own].ravel(), minlength=table.table_size) for own in (unknown, given))
+            closed[column] = (rare <= OPEN * total) & (OPEN * total >= 1)
+            closed[column, vocabulary.unknown] = unknown.sum() <= OPEN * given.sum()
     return closed
 
 

@@ -187,7 +187,9 @@ class Descent:
         current = [weight.detach().clone() for weight in self.weights]
         _assign(self.weights, self.averages)
         self.module.eval()
-        figures = self.processes.first(self.validate())  # machines may round differently, but must decide alike
+        with seeded(self._first_seed):
+            figures = self.validate()
+        figures = self.processes.first(figures)  # machines may round differently, but must decide alike
         entry = {"epoch": at.epoch, "step": at.step, "loss": sum(at.losses) / len(at.losses), **figures}
         if not math.isfinite(entry["error"]):
             raise self._diverged(f"the validation error is {entry['error']}")

@@ -80,10 +80,11 @@ def grown_familiarity(old: Familiarity, new: Familiarity, before: Encoder, after
     arrays = {name: array.copy() for name, array in new.arrays.items()}
     for name, theirs in old.arrays.items():
         (level, part), ours = name.split("."), arrays[name]
-        if part == "closed":
-            ours[: len(theirs)] &= theirs
+        if theirs.size and part != "numbers":
+            theirs = theirs[:, _sources(before.tables[level], after.tables[level])]
+        if theirs.size and part == "closed":
+            ours &= theirs
         elif theirs.size:
-            theirs = theirs[:, _sources(before.tables[level], after.tables[level])] if part == "keyed" else theirs
             ours[0], ours[1] = np.minimum(ours[0], theirs[0]), np.maximum(ours[1], theirs[1])
     return Familiarity(arrays)
 
