@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 import torch
 
+from rootward.estimators import Regressor
+from rootward.formats import read
 from rootward.structures import Structures
 from rootward.training.encoder import Encoder
+from rootward.training.network import Network
 from rootward.training.optimizer import Optimizer
 from rootward.training.settings import Settings
 from rootward.training.shortcuts import PowerLaw, Presence, row_paces
+from tests.training.samples import DATA
 
 
 def stars(*words):
@@ -50,3 +54,14 @@ def test_paces_scale_the_step_of_each_row(optimizer, sparse):
     table(torch.tensor([2, 1])).sum().backward()
     Optimizer([table.weight], Settings(optimizer=optimizer, learning_rate=0.1), paces).step()
     torch.testing.assert_close(table.weight.detach(), torch.tensor([[0.0], [-0.05], [-0.3]]).expand(3, 2))
+
+
+def test_the_fused_prediction_is_what_the_network_gives_in_training(monkeypatch):
+    plans = read(DATA / "plans.jsonl.gz")[:60]
+    model = Regressor(epochs=2).fit(plans, "Execution Time")
+    network, batch = model.network_, model.encoder_.transform(plans)
+    want = network(batch).detach()
+    monkeypatch.delattr(Network, "states")  # so that only the fused cell can answer
+    with torch.no_grad():
+        torch.testing.assert_close(network(batch), want)
+        torch.testing.assert_close(network(batch[np.array([7])]), want[7:8])

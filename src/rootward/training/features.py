@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rootward.structures.levels import jit
 from rootward.training.batches import Rows
 from rootward.training.columns import TableEncoder
 
@@ -27,7 +29,8 @@ class Features(nn.Module):
         self.width, self.dropout, self.categories = width, dropout, len(encoder.categories)
         self.table = nn.Embedding(max(encoder.table_size, 1), width, sparse=sparse)
         self.from_numbers = nn.Linear(encoder.width, width, bias=False) if encoder.width else None
-        self.only_categories = bool(self.categories) and not (encoder.width or encoder.has_bags or pretrained)
+        self.only_categories = bool(self.categories) and not (encoder.width or encoder.has_bags)
+        self.pretrained = pretrained
         # Rows start small, so that those of rare values say little until they have been trained.
         nn.init.normal_(self.table.weight, std=0.0 if pretrained else 0.1)
         with torch.no_grad():
@@ -36,17 +39,26 @@ class Features(nn.Module):
             self.table.weight[encoder.unknowns] = 0
 
     def forward(self, rows: Rows) -> Tensor:
+        x = self.embedded(rows)
+        if self.from_numbers:
+            x = x.addmm(torch.as_tensor(rows.numbers, device=x.device), self.from_numbers.weight.T)
+        return functional.dropout(x, self.dropout) if self.training and self.dropout else x
+
+    def embedded(self, rows: Rows) -> Tensor:
+        """The part that does not come from `rows.numbers`."""
         table, sparse = self.table.weight, self.table.sparse
-
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.as_tensor(array, device=table.device)
-
+        if (
+            table.is_cpu
+            and table.dtype == torch.float32
+            and rows.bags
+            and not (rows.pretrained or torch.is_grad_enabled())
+        ):
+            return torch.from_numpy(_sum_rows(table.detach().numpy(), rows.codes, *rows.bags))
+        tensor = partial(torch.as_tensor, device=table.device)
         if self.categories:
             x = functional.embedding_bag(tensor(rows.codes), table, mode="sum", sparse=sparse)
         else:
             x = table.new_zeros(len(rows.codes), self.width)
-        if self.from_numbers:
-            x = x.addmm(tensor(rows.numbers), self.from_numbers.weight.T)
         if rows.bags:
             offsets, ids, weights = map(tensor, rows.bags)
             x = x + functional.embedding_bag(
@@ -55,7 +67,27 @@ class Features(nn.Module):
         if rows.pretrained:
             places, matrix = rows.pretrained
             x = x + tensor(matrix[places])
-        return functional.dropout(x, self.dropout) if self.training and self.dropout else x
+        return x
+
+
+@jit
+def _sum_rows(
+    table: np.ndarray, codes: np.ndarray, offsets: np.ndarray, ids: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Both of `embedded`'s bags in one call, which for a small structure is several times quicker than PyTorch."""
+    sums = np.zeros((len(codes), table.shape[1]), np.float32)
+    if (codes.size and not 0 <= codes.min() <= codes.max() < len(table)) or (
+        len(ids) and not 0 <= ids.min() <= ids.max() < len(table)
+    ):
+        raise IndexError("these rows come from another encoder than the features do.")
+    for row in range(len(codes)):
+        for code in codes[row]:
+            for column in range(table.shape[1]):
+                sums[row, column] += table[code, column]
+        for entry in range(offsets[row], offsets[row + 1]):
+            for column in range(table.shape[1]):
+                sums[row, column] += weights[entry] * table[ids[entry], column]
+    return sums
 
 
 class Lookup(nn.Module):
@@ -68,10 +100,15 @@ class Lookup(nn.Module):
         super().__init__()
         self.table, self.dropout = features.table, nn.Dropout(features.dropout)
         self.names = tuple(f"code{column}" for column in range(features.categories))
+        self.pretrained = features.pretrained
 
     def forward(self, node: Any) -> Tensor:
         first, *others = (self.table(getattr(node, name)) for name in self.names)
-        return self.dropout(sum(others, first))
+        return self.dropout(sum(others, first + node.vector if self.pretrained else first))
 
     def inputs(self, rows: Rows) -> dict[str, np.ndarray]:
-        return dict(zip(self.names, np.ascontiguousarray(rows.codes.T), strict=True))
+        inputs = dict(zip(self.names, np.ascontiguousarray(rows.codes.T), strict=True))
+        if rows.pretrained:
+            places, matrix = rows.pretrained
+            inputs["vector"] = matrix.take(places, 0)
+        return inputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from rootward import cells, engine
+from rootward.cells.ordered import Ordered
 from rootward.errors import CellError
 from rootward.training.batches import Batch
 from rootward.training.encoder import Encoder
 from rootward.training.features import Lookup
+from rootward.training.fused import Shares
 from rootward.training.readouts import Additive, choose_readout
 from rootward.training.settings import Settings
-from rootward.training.shortcuts import choose_shortcut, row_paces
+from rootward.training.shortcuts import PowerLaw, choose_shortcut, row_paces
 from rootward.training.targets import Target
 
 SPARSE_FROM = 200_000  # numbers in an embedding table; a larger one is updated only in the rows that a batch used
@@ -128,6 +131,9 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch, x: Tensor | None = None, extra: Tensor | None = None) -> Tensor:
         """`x` replaces `self.nodes(batch.nodes)`, and `extra` replaces `self.shortcut(batch)`."""
+        predicting = x is None and extra is None and not self.training and not torch.is_grad_enabled()
+        if predicting and self._fused and self._fused.law.shared.is_cpu and batch.structures.sizes.all():
+            return self._fused.predict(batch, self.nodes.embedded(batch.nodes))
         extra = self.shortcut(batch) if extra is None and self.shortcut else extra
         structures, readout = batch.structures, self.readout
         context = self.globals(batch.globals) if batch.globals else None
@@ -135,6 +141,13 @@ class Network(nn.Module):
         if only_roots and extra is None:
             return readout.finish(self.states(batch, x, structures.roots), context)
         return readout(structures, self.states(batch, x), context, extra)
+
+    @cached_property
+    def _fused(self) -> Shares | None:
+        body, readout, shortcut = self.body, self.readout, self.shortcut
+        if isinstance(body, Ordered) and isinstance(readout, Additive) and isinstance(shortcut, PowerLaw):
+            return None if self.edges or self.globals else Shares(body, self.nodes, readout, shortcut)
+        return None
 
     def summary(self, batch: Batch) -> Tensor:
         """One vector per structure."""

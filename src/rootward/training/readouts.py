@@ -39,7 +39,7 @@ class Readout(nn.Module):
         if context is not None:
             rows = torch.cat([rows, context], 1)
         if self.hidden:
-            rows = functional.linear(rows, self.hidden.weight, self.hidden.bias).relu_()
+            rows = functional.linear(rows, self.hidden.weight, self.hidden.bias).relu()
         return functional.linear(rows, self.output.weight, self.output.bias)
 
     def summarise(self, structures: Structures, states: Tensor) -> Tensor:
@@ -69,8 +69,11 @@ class Additive(Readout):
     """The logarithm of a sum of positive shares, one per node: a plan's time is the sum of its operators' times."""
 
     def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: Tensor | None) -> Tensor:
-        logs = super().forward(structures, states, context, extra).clamp(-60, 60)  # so that sums fit a float32
-        return structures.pool(logs.exp(), "sum").log()
+        return structures.pool(self.shares(super().forward(structures, states, context, extra)), "sum").log()
+
+    @staticmethod
+    def shares(logs: Tensor) -> Tensor:
+        return logs.clamp(-60, 60).exp()  # so that their sums fit a float32
 
 
 def choose_readout(width: int, context: int, target: Target, blueprint: Blueprint, settings: Settings) -> Readout:

@@ -75,8 +75,8 @@ class PowerLaw(nn.Module):
 
     def __init__(self, numbers: int, kinds: int, outputs: int) -> None:
         super().__init__()
-        self.shared = nn.Parameter(torch.zeros(numbers, outputs))
-        self.by_kind = nn.Parameter(torch.zeros(kinds, numbers, outputs))
+        self.shared = nn.Parameter(torch.zeros(outputs, numbers))
+        self.by_kind = nn.Parameter(torch.zeros(kinds, outputs, numbers))
 
     def paces(self, batch: Batch) -> dict[Tensor, Tensor]:
         return {self.shared: self.shared.new_tensor(3.0)}
@@ -85,7 +85,11 @@ class PowerLaw(nn.Module):
         numbers, kind = (
             torch.as_tensor(array, device=self.shared.device) for array in (batch.nodes.numbers, batch.kind)
         )
-        return torch.linalg.vecdot(numbers[:, :, None], self.by_kind.index_select(0, kind) + self.shared, dim=1)
+        return self.apply_to(numbers, self.by_kind.index_select(0, kind))
+
+    def apply_to(self, numbers: Tensor, by_kind: Tensor) -> Tensor:
+        """For one node, as inside a cell, or for many."""
+        return (by_kind @ numbers.unsqueeze(-1)).squeeze(-1) + functional.linear(numbers, self.shared)
 
 
 def choose_shortcut(encoder: Encoder, target: Target, additive: bool) -> PowerLaw | Presence | None:
