@@ -287,6 +287,12 @@ CASES = {
     "tied weights": Case(
         lambda m, n, c: (mixed(m, n, c).tanh() @ m.linear.weight + n.x @ m.linear.weight.T * m.linear.weight[0]).tanh()
     ),
+    "reshaped weights": Case(
+        lambda m, n, c: torch.tanh(
+            m.one(mixed(m, n, c)) + m.w.view(KINDS, -1)[n.kind] + n.x @ m.linear.weight.T.reshape(WIDTH, WIDTH)
+        ),
+        lambda: {"one": nn.Linear(WIDTH, 1), "w": (2, 2 * WIDTH)},
+    ),
     "parametrisation": Case(
         lambda m, n, c: m.normed(n.x + c.h.sum(0)).tanh() * m.scale.sigmoid(),
         lambda: {"normed": parametrizations.weight_norm(nn.Linear(WIDTH, WIDTH)), "scale": ()},

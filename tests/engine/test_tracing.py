@@ -100,3 +100,9 @@ def test_messages_are_reduced_as_they_are_made(capsys, name):
     inputs = {"x": torch.ones(3, INPUTS["x"]), "kind": [0, 1, 2], "edges": {"weight": torch.ones(2, *EDGES["weight"])}}
     text = described(capsys, CASES[name].cell(), "step", **inputs)
     assert "sum on" in text and " work edge[12]" not in text
+
+
+def test_a_weight_in_another_shape_costs_no_call(capsys):
+    cell = Lambda(lambda m, n, c: m.one(n.x + c.h.sum(0)) * m.v.view(3, 4).flatten(), one=nn.Linear(12, 1), v=(12,))
+    rw.describe(cell, rw.Structures.from_lengths([3]), x=torch.ones(3, 12))
+    assert "call" not in capsys.readouterr().out

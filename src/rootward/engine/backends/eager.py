@@ -92,7 +92,7 @@ class Evaluator:
 
     def _lookup(self, value: Value, table: Tensor, index: Tensor) -> Tensor:
         matrix = value.arguments[0].attribute
-        table = table if table.ndim == 2 else table.reshape(matrix.kinds, -1)
+        table = table if matrix.sparse else table.reshape(matrix.kinds, -1)
         return functional.embedding(index[:, 0].long(), table, value.attribute, sparse=matrix.sparse)
 
     def _product(self, value: Value, x: Tensor, weight: Tensor, kind: Tensor | None = None) -> Tensor:

@@ -52,6 +52,7 @@ class Invocation:
     holes: list[Hole]
     random: bool = False
     batched: bool = False  # gives the same on many rows as on one, so it needs no vmap
+    keeps_order: bool = False  # only gives its first argument another shape
 
     def once(self, *tensors: Tensor) -> list[Tensor]:
         remaining = iter(tensors)

@@ -103,6 +103,8 @@ class Recording:
         return self.home if self.axis(shape) is None else EDGE
 
     def matrix(self, weight: Value, matrix: Matrix) -> Value:
+        while weight.operation == "call" and weight.attribute.invocation.keeps_order and not matrix.sparse:
+            weight = weight.arguments[0]  # kernels read it flat, so PyTorch need not be called for this
         return self.builder.make("matrix", [weight], matrix, PARAMETER, weight.width)
 
     def index(self, slot: int, space: Space) -> Value:

@@ -40,6 +40,7 @@ _READ_VALUES = {
 }
 _READ_SHAPES = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full", "new_tensor"}
 _CONTRACTIONS = {"matmul", "mm", "mv", "bmm", "dot", "einsum", "inner", "tensordot"}
+_RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "t", "T", "mT"}
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _RANDOM_LIKE = {"rand_like": torch.rand, "randn_like": torch.randn}
 _RENAMED = {"__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ipow__": "pow_"}
@@ -269,10 +270,13 @@ class Tracer(TorchFunctionMode):
         invocation.batched = name in ELEMENTWISE and {hole.shape for hole in holes} == {
             recording.row_shape(outputs[0].shape)
         }
+        if name in _RESHAPES and torch.is_grad_enabled():
+            forms = {(x.data_ptr(), x.numel(), x.dtype, x.is_contiguous()) for x in (tensors[0], outputs[0])}
+            invocation.keeps_order = len(forms) == 1 and outputs[0].is_contiguous()
         if has_rows:
             self._check_replay(invocation, tensors, outputs, space == EDGE)
         if not random:
-            invocation = recording.known.setdefault((function, repr(template)), invocation)
+            invocation = recording.known.setdefault((function, repr(template), invocation.keeps_order), invocation)
         for number, output in enumerate(outputs):
             width = prod(recording.row_shape(output.shape))
             recording.bind(
