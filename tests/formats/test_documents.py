@@ -144,3 +144,28 @@ def test_xml_records_attributes_and_mixed_text(load):
 def test_html_with_open_tags_and_deep_nesting(load):
     assert drawn(load("a.html", "<ul><li>a<li>b &amp; c<br></ul>"), "key") == "html(body(ul(li li(None br))))"
     assert load("a.html", "<div>" * 3000).num_nodes == 3002
+
+
+def test_each_operators_own_work_is_counted_over_all_its_runs():
+    def operator(kind, side, cost, rows, *below):
+        return {
+            "Node Type": kind,
+            "Parent Relationship": side,
+            "Total Cost": cost,
+            "Plan Rows": rows,
+            "Plans": list(below),
+        }
+
+    loop = operator("Nested Loop", "Outer", 45, 30, operator("Scan", "Outer", 20, 10), operator("Scan", "Inner", 2, 3))
+    nodes = parse({"Plan": operator("Gather", None, 145, 90, loop) | {"Workers Planned": 2}}).nodes
+    assert nodes["Plan Loops"].tolist() == [1, 1, 1, 10]
+    assert nodes["Own Cost"].tolist() == [100, 5, 20, 20]
+    assert nodes["Input Rows"].tolist() == [30, 40, 0, 0]
+    assert nodes["Output Rows"].tolist() == [90, 30, 10, 30]
+    assert nodes["Processes"].tolist() == [1, 3, 3, 3]
+
+
+def test_a_measurement_that_only_a_later_part_has_is_no_input_of_the_joined_parts(load):
+    plain, analysed = (load(f"{flag}.json", json.dumps(plan(flag))) for flag in (False, True))
+    assert {"Actual Rows", "Sort Method"} <= set((plain + analysed).reading["not_inputs"]["nodes"])
+    assert "Actual Rows" not in plain.reading["not_inputs"]["nodes"]

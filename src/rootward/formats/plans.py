@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rootward.errors import FormatError
-from rootward.formats import conditions
+from rootward.formats import conditions, plan_work
 from rootward.formats.documents import decode, documents
 from rootward.formats.files import File
 from rootward.formats.reader import Malformed, Reader, Record, columns_of, objects
@@ -36,7 +36,7 @@ CONDITIONS = (
 )
 _WORDS = ("Condition Columns", "Condition Operators", "Condition Constants", "Key Columns")
 _TEXTS, _NUMBERS = (*CATEGORIES, *_WORDS), (*ESTIMATES, "Condition Number", "Condition Count", "Key Count")
-_INPUTS = frozenset((*_TEXTS, *_NUMBERS))
+_INPUTS = frozenset((*_TEXTS, *_NUMBERS, *plan_work.NAMES))
 _SCALARS = (str, int, float, bool)
 
 _LOG_ENTRY = re.compile(r"duration: ([0-9.]+) ms +plan:")
@@ -73,6 +73,7 @@ class Plans(Reader):
 
     def _build(self, contents: list[Any], measurements: bool) -> Structures:
         tops, operators, counts, ends = [], list[dict[str, Any]](), list[int](), list[int]()
+        parents: list[int] = []
         for content in contents:
             tops.append(top := _top(decode(content, self)))
             first, stack = len(operators), [(top["Plan"], -1, 0)]
@@ -82,6 +83,7 @@ class Plans(Reader):
                     raise Malformed('a node of this plan has no "Node Type". Use the output of EXPLAIN (FORMAT JSON).')
                 number = len(operators) - first
                 operators.append(node)
+                parents.append(first + parent if number else -1)
                 if number:
                     ends += number, parent
                 if below := node.get("Plans"):
@@ -92,7 +94,7 @@ class Plans(Reader):
                     )
             counts += number + 1, number
 
-        nodes, globals = _planned(operators), {}
+        nodes, globals = _planned(operators, parents), {}
         if measurements:
             nodes = nodes | {name: column for name, column in _scalars(operators).items() if name not in nodes}
             globals = _scalars(tops)
@@ -124,8 +126,8 @@ def _top(document: Any) -> dict[str, Any]:
     raise Malformed('this is not a plan: it has no key "Plan". Use the output of EXPLAIN (FORMAT JSON).')
 
 
-def _planned(operators: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-    """The input columns, as views of two matrices: for one small plan, that halves the time."""
+def _planned(operators: list[dict[str, Any]], parents: list[int]) -> dict[str, np.ndarray]:
+    """The input columns, as views of matrices: for one small plan, that halves the time."""
     texts: list[Any] = []
     numbers: list[Any] = []
     try:
@@ -141,10 +143,12 @@ def _planned(operators: list[dict[str, Any]]) -> dict[str, np.ndarray]:
             numbers += number, terms, len(keys)
         "".join(filter(None, texts))  # the quickest check that they are all text
         matrix = np.fromiter(numbers, np.float64, len(numbers)).reshape(len(operators), -1)
+        work = np.array(plan_work.work(operators, parents), np.float64)
     except (TypeError, ValueError, OverflowError):
         raise Malformed("a field of this plan has the wrong type. Use the output of EXPLAIN (FORMAT JSON).") from None
     planned = dict(zip(_TEXTS, objects(texts).reshape(len(operators), -1).T, strict=False))
     planned.update(zip(_NUMBERS, matrix.T, strict=False))
+    planned.update(zip(plan_work.NAMES, work, strict=False))
     return planned
 
 

@@ -108,13 +108,15 @@ class Structures:
             return Structures([], [])
         ends, counts = np.concatenate([part.ends for part in parts]), np.concatenate([part.counts for part in parts])
         nodes = [part.nodes for part in parts]
-        return parts[0]._like(
+        joined = Structures._unchecked(
             counts,
             ends,
             Columns.concatenate("node", sum([columns.rows for columns in nodes]), nodes),
             Columns.concatenate("edge", len(ends), [part.edges for part in parts]),
             Columns.concatenate("structure", len(counts), [part.globals for part in parts]),
         )
+        joined.reading = _joined_readings([*{id(part.reading): part.reading for part in parts}.values()])
+        return joined
 
     @property
     def num_nodes(self) -> int:
@@ -295,3 +297,15 @@ class Structures:
             f"structure {self.owner[node]} has a cycle: {listed}. "
             "Remove one of these edges, or use rw.iterate or rw.fixed_point, which allow cycles."
         )
+
+
+def _joined_readings(readings: list[dict[str, Any]]) -> dict[str, Any]:
+    """The first that is filled, but a column that is no input in any part must be none in the whole."""
+    first, *others = [reading for reading in readings if reading] or readings
+    if not others or not first:
+        return first
+    hidden: dict[str, dict[str, None]] = {}
+    for reading in first, *others:
+        for level, names in reading.get("not_inputs", {}).items():
+            hidden.setdefault(level, {}).update(dict.fromkeys(names))
+    return first | {"not_inputs": {level: list(names) for level, names in hidden.items()}}
