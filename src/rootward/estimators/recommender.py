@@ -66,10 +66,10 @@ class Recommender(Estimator):
     _: KW_ONLY
     user: str = "user"
     item: str = "item"
-    hidden_size: int = 64
+    hidden_size: int = 128
     layers: int = 3
-    dropout: float = 0.3
-    learning_rate: float = 0.02
+    dropout: float = 0.5
+    learning_rate: float = 0.005
     weight_decay: float = 0.01
     epochs: int = 100
     patience: int = 5

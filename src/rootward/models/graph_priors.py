@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,7 +20,8 @@ from rootward.training.targets import Classes, Target
 
 FEW = 10  # graphs; fewer are taken for networks whose nodes are the examples
 ROUNDS, PATTERN_ROWS = 3, 2**17
-PACE, LAYER_PACE, RIDGE, SPLIT, RPACE = 10.0, 0.1, 1.0, 0, 1.0
+PLENTY = 1400  # labels; with the weight decay that suits so many, the layers learn at the full pace
+RIDGE = 0.7
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:
@@ -57,7 +60,7 @@ class Patterns(nn.Module):
         return (np.column_stack(found) % np.uint64(len(self.votes))).astype(np.int64)
 
     def paces(self, batch: Batch) -> dict[Tensor, Tensor]:
-        return {self.votes: self.votes.new_tensor(PACE if self.damped else RPACE)}
+        return {self.votes: self.votes.new_tensor(10.0 if self.damped else 1.0)}
 
     def forward(self, batch: Batch) -> Tensor:
         rows = self.patterns(batch)
@@ -75,8 +78,8 @@ class GraphPriors(Network):
     """With a target on whole graphs, the shortcut is `Patterns`. On the nodes of a few graphs, there are three brakes.
 
     Dropout also hits each entry of a sparse column. `weight_decay` is also a ridge penalty on the first layer, times
-    the mean squared length of a node's inputs. And the layers' square matrices start as identities and learn slowly,
-    so that they cannot undo that penalty.
+    the mean squared length of a node's inputs. And layers that can do so start as means of their neighbours and learn
+    slowly, so that they cannot undo that penalty.
     """
 
     def __init__(
@@ -96,14 +99,11 @@ class GraphPriors(Network):
         )
         self.ridge = RIDGE * self.weight_decay * float(squares) / len(rows.codes)
         self.nodes.table.weight.detach().mul_(0.1)
-        paces = {}
-        for name, weight in self.body.named_parameters():
-            if weight.ndim == 2 and weight.shape[0] == weight.shape[1]:
-                nn.init.eye_(weight).detach().mul_(0.3 if "from_node" in name else 1)
-            if weight.ndim == 1:
-                weight.detach().zero_()
-            paces[weight] = weight.new_tensor(LAYER_PACE)
-        return paces
+        layers: Any = [layer for layer in self.body.modules() if hasattr(layer, "start_as_mean")]
+        for layer in layers:
+            layer.start_as_mean()
+        pace = min(1 / (PLENTY * self.weight_decay), 1.0)
+        return {weight: weight.new_tensor(pace) for layer in layers for weight in layer.parameters()}
 
     def forward(self, batch: Batch, x: Tensor | None = None, extra: Tensor | None = None) -> Tensor:
         if x is None and self.training and self.ridge:

@@ -20,8 +20,6 @@ from rootward.training.sampling import important_neighbours
 MODELS = ("lightgcn", "ngcf", "pinsage")
 CANDIDATES = 2048  # items against which a batch's events are ranked
 TEMPERATURE = 0.15
-STD = 0.1
-SIDE = 0.3
 
 
 class Links:
@@ -56,8 +54,8 @@ class Propagation(nn.Module):
         if model not in MODELS:
             raise DataError(f"there is no recommender {model!r}. Choose one of: {', '.join(MODELS)}.")
         self.joined, self.dropout = model == "ngcf", dropout
-        self.start = nn.Parameter(STD * torch.randn(size, hidden_size))
-        self.strengths = nn.Parameter(torch.tensor([1.0] + [SIDE] * (relations - 1)))
+        self.start = nn.Parameter(0.01 * torch.randn(size, hidden_size))
+        self.strengths = nn.Parameter(torch.tensor([1.0] + [0.3] * (relations - 1)))
         kind = {"ngcf": NGCF, "pinsage": PinSage}.get(model)
         self.layers: Any = nn.ModuleList(
             kind(hidden_size, hidden_size) if kind else Diffusion(hidden_size) for _ in range(layers)

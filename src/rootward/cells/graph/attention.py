@@ -47,3 +47,8 @@ class GAT(GraphCell):
     def over(self, graph: Structures, x: Tensor, edges: Edges = None, backend: str = "auto") -> Tensor:
         looped = remembered(graph, "looped", lambda: Structures(graph.counts, graph.ends).self_loops())
         return super().over(looped, x, backend=backend)
+
+    @torch.no_grad()
+    def start_as_mean(self) -> None:
+        """Set the weights so that the layer only smooths its input."""
+        nn.init.eye_(self.linear.weight)

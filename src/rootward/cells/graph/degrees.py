@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rootward.cells.graph.base import Edges, GraphCell, remembered
+from rootward.cells.graph.base import Activation, Edges, GraphCell, activated, remembered
 from rootward.engine import Fields, iterate
 from rootward.errors import DataError
 from rootward.structures import Structures
@@ -73,15 +73,17 @@ class Diffusion(GraphCell):
     ------
     x : (size,)
     loop, weight_k : from `degree_weights`
-    returns h : (size,)
+    returns h : (size,), through `activation` if there is one
     """
 
-    def __init__(self, size: int, normalisation: str = "symmetric", loops: bool = False) -> None:
+    def __init__(
+        self, size: int, normalisation: str = "symmetric", loops: bool = False, activation: Activation = None
+    ) -> None:
         super().__init__(h=size)
-        self.normalisation, self.loops = normalisation, loops
+        self.normalisation, self.loops, self.activation = normalisation, loops, activation
 
     def forward(self, node: Fields, children: Fields) -> Tensor:
-        return weighted_sum(node.x, children.x, node, children)
+        return activated(weighted_sum(node.x, children.x, node, children), self.activation)
 
     def over(self, graph: Structures, x: Tensor, edges: Edges = None, backend: str = "auto") -> Tensor:
         weights = degree_weights(graph, x, edges, self.normalisation, self.loops)

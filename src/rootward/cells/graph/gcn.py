@@ -26,8 +26,8 @@ class GCN(Diffusion):
     def __init__(
         self, input_size: int, hidden_size: int, normalisation: str = "symmetric", activation: Activation = None
     ) -> None:
-        super().__init__(hidden_size, normalisation, loops=True)
-        self.linear, self.activation = nn.Linear(input_size, hidden_size, bias=False), activation
+        super().__init__(hidden_size, normalisation, True, activation)
+        self.linear = nn.Linear(input_size, hidden_size, bias=False)
         self.bias = nn.Parameter(torch.zeros(hidden_size))
         nn.init.xavier_uniform_(self.linear.weight)
 

@@ -31,6 +31,13 @@ class GraphSAGE(GraphCell):
     def forward(self, node: Fields, children: Fields) -> Tensor:
         return activated(self.from_node(node.x) + self.from_neighbours(mean(children.x)), self.activation)
 
+    @torch.no_grad()
+    def start_as_mean(self) -> None:
+        """Set the weights so that the layer only smooths its input."""
+        nn.init.eye_(self.from_node.weight).mul_(0.3)
+        nn.init.eye_(self.from_neighbours.weight)
+        self.from_neighbours.bias.zero_()
+
 
 class PinSage(GraphCell):
     """GraphSAGE with a mean that is weighted by importance, and states of length one.
