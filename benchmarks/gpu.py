@@ -7,6 +7,7 @@ Without DATA, only the `ast` workload runs. PyTorch's figure in a row is that of
 
 import argparse
 import math
+import multiprocessing
 import statistics
 import time
 from pathlib import Path
@@ -22,20 +23,31 @@ OURS = ("plain", "shared")
 THEIRS = ("distinct", "deferred", "autograd")
 
 
-def made(kind, variant, workload, structures):
+def made(kind, variant, workload, structures, dense=False):
     _, cell, width, hidden = WORKLOADS[workload]
     weights = make_weights(cell, 1 + max(int(each.token.max()) for each in structures), width, hidden)
-    return kind(weights, cell, SimpleNamespace(variant=variant, device="cuda", workload=workload))
+    peer = kind(weights, cell, SimpleNamespace(variant=variant, device="cuda", workload=workload))
+    if dense:  # as Adam needs
+        next(x for x in peer.cell.modules() if isinstance(x, torch.nn.Embedding)).sparse = False
+    return peer
+
+
+def compile_kernels(workload, data, train, dense=False):
+    """Triton keeps them on disk, so each can be compiled by its own process."""
+    structures = WORKLOADS[workload][0](data)
+    peer = made(Rootward, "plain", workload, structures, dense)
+    peer.step([peer.prepare(structures[0])], train)
 
 
 def measured(peer, batches, train):
     """Milliseconds a batch, and the most megabytes held besides the weights and cuBLAS's workspace."""
-    peer.step(batches[0], train)
+    if len(batches) > 1 or isinstance(peer, Rootward):  # PyTorch takes seconds on the circuit, and is warm already
+        peer.step(batches[0], train)
     for weight in peer.p.values():
         weight.grad = None
     torch.cuda.reset_peak_memory_stats()
     held, passes = torch.cuda.memory_allocated(), []
-    while sum(passes) < 0.3 or (len(passes) < 3 and sum(passes) < 2):
+    while sum(passes) < 0.2 or (len(passes) < 3 and sum(passes) < 1):
         start = time.perf_counter()
         for batch in batches:
             peer.step(batch, train)  # it reads the loss, which waits for the device
@@ -55,7 +67,7 @@ def rows(workload, structures):
             np.testing.assert_allclose(check, expected := expected or check, 2e-3, err_msg=f"{variant} does other work")
         for mode in ("train", "infer"):
             for size in [1] if workload == "circuit" else [1, 25, 256]:
-                batches = [items[start : start + size] for start in range(0, len(items) - size + 1, size)][:20]
+                batches = [items[start : start + size] for start in range(0, len(items) - size + 1, size)][:10]
                 found.setdefault(f"{workload} {mode} {size}", {})[variant] = measured(peer, batches, mode == "train")
         if variant in OURS:
             peer.switch(train=True)  # leaves inference mode
@@ -64,8 +76,7 @@ def rows(workload, structures):
 
 def epoch(structures):
     """Seconds for all of SST's training trees in shuffled batches of 256, with Adam on every weight."""
-    peer = made(Rootward, "plain", "sst", structures)
-    next(x for x in peer.cell.modules() if isinstance(x, torch.nn.Embedding)).sparse = False
+    peer = made(Rootward, "plain", "sst", structures, dense=True)
     items, optimiser = [peer.prepare(x) for x in structures], torch.optim.Adam(peer.p.values(), fused=True)
     times = []
     for seed in range(6):
@@ -84,6 +95,11 @@ def main():
     parser.add_argument("--data", type=Path)
     data = parser.parse_args().data
     loaded = {name: WORKLOADS[name][0](data) for name in (WORKLOADS if data else ["ast"])}
+    jobs = [(name, data, train) for name in loaded for train in (True, False)] + [("sst", data, True, True)] * bool(
+        data
+    )
+    with multiprocessing.get_context("spawn").Pool(min(len(jobs), multiprocessing.cpu_count())) as pool:
+        pool.starmap(compile_kernels, jobs, 1)
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; pairs are without / with sharing\n")
     print("| row | PyTorch, ms | Rootward, ms | ratio | PyTorch, MB | Rootward, MB |\n" + "|---" * 6 + "|")

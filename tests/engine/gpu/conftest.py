@@ -9,7 +9,19 @@ pytest.importorskip("triton")
 
 
 @pytest.fixture
-def device(monkeypatch):
+def on_cpu(monkeypatch):
+    """Makes cells on the CPU take the GPU backend, with three programs. The test must supply `runtime.launcher`."""
+    from rootward.engine.backends.gpu import runtime
+    from tests.engine.gpu.interpreter import PROGRAMS
+
+    kernel = partial(runtime.Kernel, precision="float32", device=torch.device("cpu"))
+    monkeypatch.setattr(compiled, "_kernel_maker", lambda _: lambda plan, _: kernel(plan))
+    monkeypatch.setitem(compiled._LARGEST_TABLE, "cpu", compiled._LARGEST_TABLE["cuda"])
+    monkeypatch.setattr(runtime, "limits", lambda _: (PROGRAMS, 160 * 1024))
+
+
+@pytest.fixture
+def device(monkeypatch, request):
     """The GPU or, without one, the CPU with Triton's interpreter. Fails the test if no Triton kernel ran."""
     from rootward.engine.backends.gpu import runtime
     from tests.engine.gpu import interpreter
@@ -29,8 +41,6 @@ def device(monkeypatch):
     monkeypatch.setattr(runtime, "launcher", launcher)
     monkeypatch.setattr(torch, "empty", poisoned)
     if device.type == "cpu":
-        monkeypatch.setitem(compiled._LARGEST_TABLE, "cpu", compiled._LARGEST_TABLE["cuda"])
-        kernel = partial(runtime.Kernel, precision="float32", device=device)
-        monkeypatch.setattr(compiled, "_kernel_maker", lambda _: lambda plan, _: kernel(plan))
+        request.getfixturevalue("on_cpu")
     yield device
     assert launched

@@ -64,7 +64,7 @@ class Frame:
         self.parameters: dict[tuple[str, int], Term] = {}
         self.program, self.programs = self.code.let("tl.program_id(0)"), self.code.let("tl.num_programs(0)")
         self.alone, self._turn = False, self.program
-        self.level: Any = 0  # its first row, while a level is being written
+        self.origin: Any = 0  # in the recursion, the row that comes first in buffers that hold only a block
         self._sign = self.code.variable(self.load(self.parameter("counter")))
         self.titles = [""]
         if T.PROFILE:
@@ -92,7 +92,7 @@ class Frame:
 
     def at(self, place: Place, space: Space, row: Any) -> Term:
         """The first of a place's columns, in a row of `space`."""
-        row = row - self.level if place.buffer.role == "block" else self.row_in(place.buffer.space, space, row)
+        row = row - self.origin if place.buffer.role == "block" else self.row_in(place.buffer.space, space, row)
         offset = (row.to("int64") if isinstance(row, Term) else row) * stride(place.buffer)
         return self.parameter("buffer", place.buffer.number) + offset + place.column
 

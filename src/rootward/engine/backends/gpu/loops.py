@@ -33,7 +33,7 @@ class Loop:
         columns = fitted(self.step.width, T.COLUMNS)
         return fitted(
             elements // columns,
-            (T.ALONE_ROWS if self.frame.level else span.most) if self.frame.alone and span.most else 128,
+            (T.ALONE_ROWS if self.frame.origin else span.most) if self.frame.alone and span.most else 128,
         ), columns
 
     def _store(self, row: Index, column: Index, tiles: list[Term]) -> None:
@@ -43,7 +43,7 @@ class Loop:
 
     def _pointwise(self, span: Rows) -> None:
         step = self.step
-        elements = T.CHEAP if self.is_cheap and not self.frame.level else T.ELEMENTS
+        elements = T.CHEAP if self.is_cheap and not self.frame.origin else T.ELEMENTS
         for row, column in self.frame.tiles(span, step.width, *self._shape(span, elements)):
             self.made = {}
             for value in [store.value for store in step.stores if store.home]:

@@ -1,4 +1,4 @@
-"""Lays out the one allocation of a call: a counter, the arrays of the tape that kernels read, and the buffers."""
+"""Lays out the one allocation of a call: a header, the parts, the tape as kernels read it, and the buffers."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rootward.engine import spaces
+from rootward.engine.backends.gpu.blocks import BLOCK, is_light, split, worth_trying
+from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import Plan, reads
 from rootward.engine.passes.storage import Buffer
 from rootward.engine.spaces import LEVELS, Link, Space
@@ -17,6 +19,7 @@ from rootward.structures.levels import jit
 Key = tuple[str, int]  # the kind and number of a kernel's parameter
 
 PIECE = 256  # the rows that are worth another piece of an outer product
+PARTS, BOUNDS = 1, 32  # the words with their number and their bounds; word 0 is the barrier's counter
 _ALIGNED = 32  # words
 _ALWAYS = range(-1, 2**20)
 _INTEGERS, _NUMBERS, _ROWS, _LEVEL, _PIECES = range(5)
@@ -40,7 +43,8 @@ def stride(buffer: Buffer) -> int:
 class Memory:
     """Regions of 4-byte words, one for each of `keys`. Buffers that no phase uses together may overlap."""
 
-    def __init__(self, plan: Plan, sums: Sequence[Pieces] = ()) -> None:
+    def __init__(self, plan: Plan, programs: int, sums: Sequence[Pieces] = ()) -> None:
+        self._programs = programs * T.PARTS * any(stage.recursive and is_light(stage) for stage in plan.stages)
         regions: dict[Key, tuple[range, tuple[int, ...]]] = {}
         for kind, slot in () if plan.backward else sorted(set(_arrays(plan))):
             regions[kind, slot] = _ALWAYS, (_INTEGERS if kind == "array" else _NUMBERS, slot, 1, 0, 0)
@@ -63,10 +67,10 @@ class Memory:
 
     def starts(self, tape: np.ndarray) -> tuple[np.ndarray, int, int]:
         """The word at which each region starts, the words that come from the host, and the words in all."""
-        return _starts(tape, self._table)
+        return _starts(tape, self._table, self._programs)
 
     def fill(self, words: np.ndarray, tape: np.ndarray, starts: np.ndarray) -> None:
-        _fill(words, tape, self._table, starts)
+        _fill(words, tape, self._table, starts, self._programs)
 
 
 def _arrays(plan: Plan) -> Iterator[Key]:
@@ -95,29 +99,35 @@ def _phases(plan: Plan) -> tuple[dict[Buffer, range], int]:
 
 
 @jit
-def _starts(tape: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, int, int]:
-    widest = 0
-    for level in range(tape[2 * LEVELS], tape[2 * LEVELS] + tape[2 * LEVELS + 1] - 1):
-        widest = max(widest, tape[level + 1] - tape[level])
+def _aligned(words: int) -> int:
+    return (words + _ALIGNED - 1) & -_ALIGNED
+
+
+@jit
+def _starts(tape: np.ndarray, table: np.ndarray, programs: int) -> tuple[np.ndarray, int, int]:
+    widest, parts = worth_trying(tape, programs)
     starts, stops = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
-    copied = total = _ALIGNED  # the counter has a cache line to itself
+    copied = total = first = BOUNDS + _aligned((parts + 1) * tape[2 * LEVELS + 1] if parts else 0)
     for number, (rule, slot, words, most, elsewhere, born, dead) in enumerate(table):
-        rows = widest if rule == _LEVEL else tape[2 * slot + 1]
+        rows = max(widest, parts * BLOCK) if rule == _LEVEL else tape[2 * slot + 1]
         if rule == _PIECES:
             rows = min(rows // PIECE + 1, most) - elsewhere
-        start = _ALIGNED
+        start = first
         for other in range(number):
             if table[other, 5] < dead and born < table[other, 6]:
                 start = max(start, stops[other])
-        starts[number], stops[number] = start, start + (rows * words + _ALIGNED - 1 & -_ALIGNED)
+        starts[number], stops[number] = start, start + _aligned(rows * words)
         total = max(total, stops[number])
         copied = total if rule <= _NUMBERS else copied
     return starts, copied, total
 
 
 @jit
-def _fill(words: np.ndarray, tape: np.ndarray, table: np.ndarray, starts: np.ndarray) -> None:
-    words[0] = 0
+def _fill(words: np.ndarray, tape: np.ndarray, table: np.ndarray, starts: np.ndarray, programs: int) -> None:
+    words[0] = words[PARTS] = 0
+    levels, parts = tape[2 * LEVELS + 1] - 1, worth_trying(tape, programs)[1]
+    if parts and split(tape, words[BOUNDS : BOUNDS + levels * (parts + 1)].reshape(levels, parts + 1)):
+        words[PARTS] = parts
     for number in range(len(table)):
         rule, slot = table[number, 0], table[number, 1]
         array = tape[tape[2 * slot] : tape[2 * slot] + tape[2 * slot + 1]]

@@ -43,21 +43,12 @@ class Product:
         (self.x, self.matrix, *self.kind), self.window = value.arguments, value.attribute
         self.held: dict[Index, dict[Index, Term]] = {}
 
-    @property
-    def floats(self) -> int:
-        """What `hold` would take."""
-        is_fixed = not self.kind and self.window.groups == 1
-        (across, columns), (down, depth) = map(self._cut, (self.window.width, self.window.depth))
-        return across * columns * down * depth if is_fixed else 2**31
-
-    @staticmethod
-    def _cut(length: int) -> tuple[int, int]:
-        side = fitted(length, 64, SIDE)
-        return tiles_in(length, side), side
-
     def _runs(self, length: int, axis: int) -> list[Index]:
-        count, side = self._cut(length)
-        return [below(self.code.arange(side, axis) + number * side, length, side) for number in range(count)]
+        side = fitted(length, 64, SIDE)
+        return [
+            below(self.code.arange(side, axis) + number * side, length, side)
+            for number in range(tiles_in(length, side))
+        ]
 
     def hold(self) -> None:
         """Load the weights here, to stay on the chip for all the levels that follow."""
@@ -72,7 +63,7 @@ class Product:
             self._from_held(span)
         elif frame.alone:
             self._tiled(span, Tile(fitted(span.most, 32, SIDE), 128, 64))
-        elif window.depth * window.width <= T.ALONE:
+        elif window.depth * window.width <= 20000:
             self._tiled(span, Tile(32, 64, 128))
         else:  # large tiles of few rows would leave most programs idle, and the rest with long sums
             small = Tile(*T.SMALL) if window.depth > 128 else Tile(SIDE, 64, 128)
@@ -102,7 +93,7 @@ class Product:
 
     def _from_held(self, span: Rows) -> None:
         for row, _ in self.frame.tiles(span, 1, SIDE, 1):
-            totals = dict.fromkeys(self.held, self.code.full(0, SIDE, self._cut(self.window.width)[1]))
+            totals = dict.fromkeys(self.held, self.code.full(0, SIDE, fitted(self.window.width, 64, SIDE)))
             for column, weights in self.held.items():
                 for term, tile in weights.items():
                     factor = self._factor(row, term)

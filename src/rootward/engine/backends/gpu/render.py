@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
 from rootward.engine import spaces
+from rootward.engine.backends.gpu.blocks import BLOCK, is_light, weights
+from rootward.engine.backends.gpu.code import Term
 from rootward.engine.backends.gpu.frame import Frame, Index, Rows, tiles_in
 from rootward.engine.backends.gpu.gradients import Outer, add_up
 from rootward.engine.backends.gpu.loops import Loop
-from rootward.engine.backends.gpu.products import SIDE, Product
+from rootward.engine.backends.gpu.memory import BOUNDS, PARTS
+from rootward.engine.backends.gpu.products import Product
 from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import CARRIED, Plan, Stage, Step, reads
 from rootward.engine.passes.storage import Store
@@ -23,9 +26,10 @@ Wave = list[Loop | Product]
 
 
 class Renderer:
-    """`source` defines the function `kernel`, which takes `parameters`."""
+    """`source` defines the function `kernel`, which takes `parameters` and may use `shared` bytes of shared memory."""
 
-    def __init__(self, plan: Plan, precision: str) -> None:
+    def __init__(self, plan: Plan, precision: str, shared: int) -> None:
+        self.shared = shared
         self.plan, self.frame = plan, Frame(plan.storage, T.PRECISION or precision)
         self.outers: list[Outer] = []
         self._is_due = False
@@ -35,7 +39,7 @@ class Renderer:
                 self._is_due = True
             for stage in stages:
                 if stage.recursive:
-                    self._levels(stage)
+                    self._recursion(stage)
         if plan.outers:
             self._gradients()
         self.frame.stamp()
@@ -63,57 +67,74 @@ class Renderer:
     def _write(self, wave: Wave, span: Rows) -> None:
         for writer in wave:
             self.frame.code.line(f"# {_title(writer.step)}")
-            self.frame.titles[-1] += "L " * bool(self.frame.level) + _title(writer.step) + "; "
+            self.frame.titles[-1] += "L " * bool(self.frame.origin) + _title(writer.step) + "; "
             if writer.step.space == spaces.EDGE:
                 writer.write(Rows(*(self.frame.entry(spaces.TARGETS + 1, Index(row)) for row in span[:2])))
             else:
                 writer.write(span)
 
-    def _in_blocks(self, waves: list[Wave], span: Rows, rows: int) -> None:
-        frame = self.frame
-        for block in frame.deal(tiles_in(span.stop - span.start, rows)):
-            first, frame.alone = span.start + block * rows, True
-            for wave in waves:
-                self._write(wave, Rows(first, frame.code.call("tl.minimum", first + rows, span.stop), rows))
-                frame.wait()
-            frame.alone = False
+    def _block(self, waves: list[Wave], first: Term, stop: Term, rows: int) -> None:
+        self.frame.alone = True
+        for wave in waves:
+            self._write(wave, Rows(first, self.frame.code.call("tl.minimum", first + rows, stop), rows))
+            self.frame.wait()
+        self.frame.alone = False
 
     def _flat(self, stage: Stage) -> Iterator[None]:
         """Writes a stage outside the recursion, and yields wherever programs must wait for each other."""
-        waves, span = self._waves(stage), Rows(0, self.frame.size(stage.space))
+        waves, size = self._waves(stage), self.frame.size(stage.space)
         has_hubs = any(x.operation in ("sum", "max") and not x.stores[0].value.attribute.is_target for x in stage.steps)
-        if T.FLAT and len(waves) > 1 and _is_light(waves, 20000) and not has_hubs:
+        if T.FLAT and len(waves) > 1 and is_light(stage) and not has_hubs:
             self._wait()
-            yield self._in_blocks(waves, span, T.FLAT)
+            for block in self.frame.deal(tiles_in(size, T.FLAT)):
+                self._block(waves, block * T.FLAT, size, T.FLAT)
+            yield
         else:
             for wave in waves:
                 self._wait()
-                yield self._write(wave, span)
+                self._write(wave, Rows(0, size))
+                yield
 
-    def _levels(self, stage: Stage) -> None:
-        frame, code, waves = self.frame, self.frame.code, self._waves(stage)
-        if _is_light(waves, T.RESIDENT):
-            for product in _products(waves):
-                product.hold()
-        frame.restart()
-        count, was_wide = frame.parameter("size", spaces.LEVELS) - 1, code.variable(frame.programs > 0)
-        for turn in code.loop(0, count):
-            level = count - 1 - turn if self.plan.backward else turn
-            span = Rows(*(frame.entry(spaces.LEVELS, Index(level + end)) for end in (0, 1)))
-            frame.level = span.start
-            if _is_light(waves, T.ALONE):
-                is_wide = span.stop - span.start > SIDE
-                with code.block(f"if {is_wide} | {was_wide}"):
-                    frame.wait()
-                was_wide.set(is_wide)
-                self._in_blocks(waves, span, SIDE)
-            else:
+    def _recursion(self, stage: Stage) -> None:
+        frame, waves = self.frame, self._waves(stage)
+        if is_light(stage):
+            if weights(stage) <= min(T.RESIDENT, self.shared // 8 - 2048):  # each is kept as two floats
+                for product in [writer for wave in waves for writer in wave if isinstance(writer, Product)]:
+                    product.hold()
+            self._in_blocks(waves)
+        else:
+            for _, span in self._levels():
+                frame.origin = span.start
                 for wave in waves:
                     frame.wait()
                     self._write(wave, span)
-        frame.level = 0
-        frame.restart()
-        self._is_due = True
+        frame.origin, self._is_due = 0, True
+
+    def _levels(self) -> Iterator[tuple[Term, Rows]]:
+        count = self.frame.parameter("size", spaces.LEVELS) - 1
+        for turn in self.frame.code.loop(0, count):
+            level = count - 1 - turn if self.plan.backward else turn
+            yield level, Rows(*(self.frame.entry(spaces.LEVELS, Index(level + end)) for end in (0, 1)))
+
+    def _in_blocks(self, waves: list[Wave]) -> None:
+        """Each program takes the blocks of its own part or, if the batch is not split, its share of each level's."""
+        frame, code, header = self.frame, self.frame.code, self.frame.parameter("counter")
+        parts, was_wide = frame.load(header + PARTS), code.variable(frame.programs > 0)
+        is_split, slot = parts > 0, frame.program * BLOCK
+        for level, span in self._levels():
+            own = header + BOUNDS + level * (parts + 1) + frame.program
+            low, high = (frame.load(own + end, frame.program < parts) for end in (0, 1))
+            start, stop, step = (
+                code.call("tl.where", is_split, *pair)
+                for pair in ((low, span.start + slot), (high, span.stop), (BLOCK, frame.programs * BLOCK))
+            )
+            is_wide = (span.stop - span.start > BLOCK) & parts.equals(0)
+            with code.block(f"if {is_wide} | {was_wide}"):
+                frame.wait()
+            was_wide.set(is_wide)
+            for first in code.loop(start, stop, step):
+                frame.origin = first - slot
+                self._block(waves, first, stop, BLOCK)
 
     def _gradients(self) -> None:
         self._wait()
@@ -125,17 +146,6 @@ class Renderer:
         self.frame.wait()
         for matrix, group in self.plan.outers.items():
             add_up(self.frame, matrix, [outer for outer in self.outers if outer.value in group])
-
-
-def _products(waves: list[Wave]) -> list[Product]:
-    return [writer for wave in waves for writer in wave if isinstance(writer, Product)]
-
-
-def _is_light(waves: list[Wave], most: int) -> bool:
-    """Whether one program can take a block of rows through them in about the time of a barrier or two."""
-    steps = [writer.step for wave in waves for writer in wave]
-    widths = [x.stores[0].value.arguments[0].width if x.operation.startswith("fold") else x.width for x in steps]
-    return sum(product.floats for product in _products(waves)) <= most and max(widths) <= 512
 
 
 def _title(step: Step) -> str:

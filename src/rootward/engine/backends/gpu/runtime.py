@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import linecache
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
@@ -59,11 +60,17 @@ def build(source: str, target: Any = None) -> Any:
     return triton.compile(ASTSource(kernel, types, attrs=aligned), target, options)
 
 
+def limits(device: torch.device) -> tuple[int, int]:
+    """The programs that can run at once, and the bytes of shared memory that each may have."""
+    properties = torch.cuda.get_device_properties(device)
+    return properties.multi_processor_count * T.PER_SM, properties.shared_memory_per_block_optin
+
+
 @lru_cache(128)
 def launcher(source: str, device: torch.device) -> Callable[..., None]:
     """One program for each multiprocessor. A cooperative launch runs them all at once or fails, so it cannot hang."""
     with torch.cuda.device(device):
-        launch = build(source)[torch.cuda.get_device_properties(device).multi_processor_count * T.PER_SM, 1, 1]
+        launch = build(source)[limits(device)[0], 1, 1]
 
     def on_device(*arguments: int) -> None:
         if torch.cuda.current_device() == device.index:
@@ -76,16 +83,18 @@ def launcher(source: str, device: torch.device) -> Callable[..., None]:
 
 class Kernel:
     def __init__(self, plan: Plan, precision: str, device: torch.device) -> None:
-        rendered = self.rendered = Renderer(plan, precision)
+        programs, shared = limits(device)
+        rendered = self.rendered = Renderer(plan, precision, shared)
         self._launch, self._device = launcher(rendered.source, device), device
-        self._own = Memory(plan, [outer.memory for outer in rendered.outers])
-        self._inherited = Memory(plan.forward) if plan.forward else None
+        self._own = Memory(plan, programs, [outer.memory for outer in rendered.outers])
+        self._inherited = Memory(plan.forward, programs) if plan.forward else None
         sizes = [slot for kind, slot in rendered.parameters if kind == "size"]
         self._sizes = 2 * np.array(sizes, np.int64) + 1
         keys = [("counter", 0), ("seed", 0), ("zprofile", 0), *(("size", slot) for slot in sizes), *self._own.keys]
         keys += [*(self._inherited.keys if self._inherited else ()), *(("buffer", x.number) for x in plan.tensors)]
         self._pick = itemgetter(*map(keys.index, rendered.parameters))
         self.profile = 0
+        self._last: tuple[weakref.ref[np.ndarray], dict[Any, Tensor]] | None = None
 
     def __call__(
         self, tape: np.ndarray, tensors: list[Tensor], seed: int, forward: Tensor | None, frozen: dict[Any, Any] | None
@@ -95,9 +104,7 @@ class Kernel:
         first = memory.data_ptr()
         addresses = [first + 4 * start for start in starts.tolist()]
         if forward is None:
-            staged = torch.empty(copied, dtype=torch.int32, device="cpu", pin_memory=memory.is_cuda)
-            self._own.fill(staged.numpy(), tape, starts)
-            memory[:copied].copy_(staged, non_blocking=True)
+            self._upload(tape, starts, memory[:copied])
         elif self._inherited:
             first = forward.data_ptr()
             addresses += [first + 4 * start for start in self._inherited.starts(tape)[0].tolist()]
@@ -108,3 +115,20 @@ class Kernel:
             )
         )
         return memory
+
+    def _upload(self, tape: np.ndarray, starts: np.ndarray, words: Tensor) -> None:
+        """A tape that comes twice in a row, as in the steps of `iterate`, stays on the device while it lives."""
+        last, kept, stream = self._last, None, None
+        if last and last[0]() is tape:
+            kept, stream = last[1], torch.cuda.current_stream(words.device) if words.is_cuda else None
+            if stream in kept:
+                words.copy_(kept[stream])
+                return
+        else:
+            copies: dict[Any, Tensor] = {}
+            self._last = weakref.ref(tape, lambda _: copies.clear()), copies
+        staged = torch.empty(len(words), dtype=torch.int32, device="cpu", pin_memory=words.is_cuda)
+        self._own.fill(staged.numpy(), tape, starts)
+        words.copy_(staged, non_blocking=True)
+        if kept is not None:
+            kept[stream] = words.clone()
