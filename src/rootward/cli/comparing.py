@@ -80,16 +80,17 @@ class Comparison(NamedTuple):
 
     def estimator(self, structures: Structures, target: list[str], task: str | None, params: dict[str, Any]) -> Any:
         """An estimator and its `y`, or None if the task is neither pairs nor a ranking."""
-        from rootward.estimators.matcher import Matcher
-        from rootward.estimators.ranker import Ranker
-
         given = {name: value for name, value in params.items() if value is not None} | {"verbose": True}
         if self.pairs:
+            from rootward.estimators.matcher import Matcher
+
             return Matcher(task=task, symmetric=not self.ordered_pairs, **given), self.read_pairs(structures, target)
         if not (self.rank_by and target):
             return None
         if task == "classification" or "class_weight" in given:
             raise click.UsageError("--rank-by orders by a number, so it takes no classes.")
+        from rootward.estimators.ranker import Ranker
+
         return Ranker(by=self.rank_by, best=self.best or "lowest", **given), target
 
     def predictions(self, model: Any, structures: Structures, asked: dict[str, Any]) -> dict[str, Any]:
