@@ -1,5 +1,6 @@
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 import rootward as rw
 from rootward.training.interruptions import Checkpoint
 from rootward.training.loop import Descent
+from rootward.training.targets import Amounts
 from tests.training.samples import SMALL, pairs
 
 DATA = pairs(70)  # two batches an epoch
@@ -43,7 +45,7 @@ def assert_same_bits(model, other):
 @pytest.mark.parametrize("steps", [2, 3, 9, 13, 20])
 def test_a_killed_ensemble_resumes_to_the_same_bits(steps, tmp_path, monkeypatch):
     unbroken, model = rw.Regressor(**PARAMS, ensemble=2).fit(DATA, "total"), rw.Regressor(**PARAMS, ensemble=2)
-    monkeypatch.setattr("time.monotonic", iter(range(10**6)).__next__ if steps > 9 else lambda: 0)
+    monkeypatch.setattr("rootward.training.interruptions.time", SimpleNamespace(monotonic=lambda: 0))  # save each step
     at_step(monkeypatch, steps, kill)
     with pytest.raises(Killed):
         model.fit(DATA, "total", checkpoint=Checkpoint(tmp_path / "run", seconds=0))
@@ -65,6 +67,15 @@ def test_a_signal_ends_the_step_keeps_a_model_and_resumes(number, tmp_path, monk
     assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
     assert [entry["step"] for entry in model.history_] == [4]  # although no epoch had ended
     assert_same_bits(model.fit(DATA, "sorted", checkpoint=tmp_path / "run"), unbroken)
+
+
+def test_a_loss_that_turns_nan_names_its_batch_and_keeps_the_last_good_model(monkeypatch):
+    trees, model = DATA[:], rw.Regressor(**PARAMS)
+    trees.globals["id"] = [f"tree{number}" for number in range(70)]
+    at_step(monkeypatch, 4, lambda: monkeypatch.setattr(Amounts, "loss", lambda _, outputs, truth: outputs * np.nan))
+    with pytest.raises(rw.DataError, match=r"epoch 3, at step 5.*is nan.*The batch holds: 'tree\d+', "):
+        model.fit(trees, "total")
+    assert len(model.history_) == 2 and np.isfinite(model.predict(trees)).all()
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_refused_and_kept(tmp_path):

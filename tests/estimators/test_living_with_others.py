@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import rootward as rw
+from rootward.training.processes import keep_to_quota
 from tests.training.samples import DATA, SMALL, pairs
 
 TREES, QUICK = pairs(100), SMALL | {"epochs": 3}
@@ -64,6 +65,19 @@ def test_a_cell_that_is_defined_again_is_a_new_model(tmp_path):
     assert first.embed(TREES).min() < 0 < second.embed(TREES).min()
     first.save(tmp_path / "m")
     np.testing.assert_array_equal(rw.load(tmp_path / "m", define(torch.tanh)).predict(TREES), first.predict(TREES))
+
+
+def test_a_container_with_a_quota_of_one_core_gets_one_thread(monkeypatch):
+    usual = torch.get_num_threads()
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    keep_to_quota.cache_clear()
+    torch.set_num_threads(4)
+    try:
+        predictions(0)
+        assert torch.get_num_threads() == 1
+    finally:
+        torch.set_num_threads(usual)
 
 
 def test_the_command_line_needs_no_home_folder(tmp_path):

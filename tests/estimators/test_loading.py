@@ -25,6 +25,10 @@ def test_a_loaded_model_is_the_saved_one(name, tmp_path):
         lambda description: description.update(estimator="this.Zen"),
         lambda description: description["records"].update(model_="this"),
         lambda description: description["blueprint"].update(hidden_size=9),
+        lambda description: description["blueprint"].update(hidden_size=10**6),
+        lambda description: description.update(members=10**9),
+        lambda description: description["target"].update(criterion="this"),
+        lambda description: description["target"].update(temperatures=["hot"]),
         lambda description: description.pop("encoder"),
     ],
 )

@@ -105,14 +105,14 @@ def check_output(path: str | None, inputs: Iterable[str | None], option: str = "
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
     if path is None:
         return
-    if any(name and _same_file(path, name) for name in inputs):
+    if any(name and same_file(path, name) for name in inputs):
         raise click.BadParameter(f"{path} is one of the inputs. Choose another name.", param_hint=option)
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.exists(path) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise click.BadParameter(f"{folder} is no folder that can be written to.", param_hint=option)
 
 
-def _same_file(first: str, second: str) -> bool:
+def same_file(first: str, second: str) -> bool:
     if os.path.exists(first) and os.path.exists(second):
         return os.path.samefile(first, second)
     return os.path.realpath(first) == os.path.realpath(second)

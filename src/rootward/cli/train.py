@@ -105,7 +105,8 @@ def command(
     if not unlabelled:
         given |= {"sample_weight": weight, "baseline": baseline and leads, "start": start}
         further["checkpoint"] = _checkpoint(output, seconds, resume, leads)
-    _fit(model, given | further, output if leads else None)
+    in_place = bool(output and start_file and options.same_file(output, start_file))
+    _fit(model, given | further, output if leads else None, in_place)
     results = model.cross_validate(**given, folds=folds) if folds else []
     if not leads:
         return
@@ -149,14 +150,15 @@ def _checkpoint(output: str | None, seconds: float, resume: bool, leads: bool) -
     return Checkpoint(path, seconds, resume, keep=True)
 
 
-def _fit(model: Any, arguments: dict[str, Any], output: str | None) -> None:
-    """Train and save. A run that is cut short saves its best model so far, and leaves its checkpoint."""
+def _fit(model: Any, arguments: dict[str, Any], output: str | None, in_place: bool) -> None:
+    """Train and save. A run that is cut short leaves its checkpoint, and saves its best model so far, unless that
+    would replace the model that it started from."""
     checkpoint = arguments.get("checkpoint")
     try:
         model.fit(**arguments)
     except (KeyboardInterrupt, RootwardError) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
-        if output and model.__sklearn_is_fitted__():
+        if output and not in_place and model.__sklearn_is_fitted__():
             model.save(output)
             advice = " Add --resume to go on." if interrupted and checkpoint else ""
             click.echo(f"\nStopped early. Saved the best model so far to {output}.{advice}", err=True)

@@ -24,7 +24,7 @@ from rootward.training.encoder import Encoder
 from rootward.training.familiarity import Familiarity
 from rootward.training.interruptions import Checkpoint
 from rootward.training.network import Blueprint, Network
-from rootward.training.processes import Processes
+from rootward.training.processes import Processes, keep_to_quota
 from rootward.training.sampling import training_items
 from rootward.training.selection import as_names
 from rootward.training.settings import Settings
@@ -177,6 +177,7 @@ class Neural(Estimator, _Learned):
             checkpoint = Checkpoint(checkpoint)
         if not len(structures := as_structures(X)):
             raise DataError("there are no structures to train on.")
+        keep_to_quota()
         processes = Processes.join(self.device)
         seed = processes.first(self._seed())
         division = self._divide(structures, y, sample_weight, valid, groups, seed)
@@ -298,4 +299,5 @@ class Neural(Estimator, _Learned):
 
     @classmethod
     def _restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Self:
+        keep_to_quota()
         return saving.restore(cls, description, arrays, model)

@@ -21,7 +21,7 @@ from rootward.training.ensemble import joined, members_of
 from rootward.training.familiarity import Familiarity
 from rootward.training.fingerprints import fingerprints
 from rootward.training.interruptions import Checkpoint, Journal, differences
-from rootward.training.loop import Descent
+from rootward.training.loop import Descent, DivergenceError
 from rootward.training.network import Network
 from rootward.training.processes import Processes
 from rootward.training.randomness import derived, seeded
@@ -63,9 +63,11 @@ class Run:
             try:
                 with seeded(derived(seed)) if self.learner else nullcontext():  # `Descent` seeds each of its steps
                     descent.run(self.model.verbose and processes.rank == 0)
-            except BaseException:
+            except BaseException as error:
                 if descent.best and not members:  # half a member would only spoil finished ones
                     self._keep([network], descent)
+                if isinstance(error, DivergenceError) and error.items is not None and not self.learner:
+                    error.args = (f"{error}{self._named(error.items, len(descent.sizes))}",)
                 raise
             self._keep(members := [*members, network], descent)
 
@@ -86,6 +88,14 @@ class Run:
             model.counts_ |= {"valid": len(held.batch), "repeated": repeated, "same_shape": same_shape}
             with seeded(self.seed):
                 model._assess(held)
+
+    def _named(self, items: np.ndarray, count: int) -> str:
+        """The ids of a batch, where items are structures that have them."""
+        structures = self.train.examples.structures
+        if "id" not in structures.globals or not (self.stream or count == len(structures)):
+            return ""
+        batch = self.stream.structures[self.stream.members[items]] if self.stream else structures[items]
+        return f" The batch holds: {', '.join(map(repr, batch.globals['id'].tolist()))}."
 
     def _keep(self, members: list[Network], descent: Any) -> None:
         self.model.network_ = joined(members)

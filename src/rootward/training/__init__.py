@@ -2,5 +2,6 @@
 
 from rootward.training.batches import Batch
 from rootward.training.encoder import Encoder
+from rootward.training.interruptions import Checkpoint
 
-__all__ = ["Batch", "Encoder"]
+__all__ = ["Batch", "Checkpoint", "Encoder"]

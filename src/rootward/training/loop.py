@@ -29,7 +29,9 @@ Shuffle = Callable[[np.random.Generator], list[np.ndarray]]
 
 
 class DivergenceError(DataError):
-    """The loss is no longer a number."""
+    """The loss is no longer a number. `items` are those of the batch to blame, if there is one."""
+
+    items: np.ndarray | None = None
 
 
 @dataclass
@@ -164,7 +166,9 @@ class Descent:
             loss = self.stepper.forward(items)
         value, stop = self.stepper.backward(loss, stop)
         if not math.isfinite(value):
-            raise self._diverged(f"the loss on the batch of training items {items[:8].tolist()} is {value}")
+            error = self._diverged(f"the loss on the batch of training items {items[:8].tolist()} is {value}")
+            error.items = items
+            raise error
         self.optimizer.step()
         at.losses.append(value)
         at.step, at.position = at.step + 1, at.position + 1

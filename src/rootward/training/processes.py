@@ -6,6 +6,7 @@ import atexit
 import heapq
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,15 @@ import torch
 from torch import Tensor, distributed, nn
 
 Loss = Callable[[np.ndarray], Tensor]
+
+
+@cache
+def keep_to_quota() -> None:
+    """Use no more threads than a container may keep busy. PyTorch counts the cores that it sees."""
+    if torch.get_num_threads() > 1 and "OMP_NUM_THREADS" not in os.environ:
+        from joblib import cpu_count
+
+        torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
 
 
 class Processes:

@@ -114,7 +114,7 @@ class Classes:
     def __init__(
         self, classes: list[list[Any]], criterion: str | None = None, temperatures: list[float] | None = None
     ) -> None:
-        self.criterion, self.temperatures = criterion, temperatures or [1.0] * len(classes)
+        self.criterion, self.temperatures = criterion, list(map(float, temperatures or [1] * len(classes)))
         self._loss = losses.for_classes(criterion or "cross-entropy")
         self.classes = [as_column(names) for names in classes]
         self.shape = len(classes), max(map(len, classes))
