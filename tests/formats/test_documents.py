@@ -169,3 +169,8 @@ def test_a_measurement_that_only_a_later_part_has_is_no_input_of_the_joined_part
     plain, analysed = (load(f"{flag}.json", json.dumps(plan(flag))) for flag in (False, True))
     assert {"Actual Rows", "Sort Method"} <= set((plain + analysed).reading["not_inputs"]["nodes"])
     assert "Actual Rows" not in plain.reading["not_inputs"]["nodes"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_of_what_explain_returned_is_several_plans(load, indent):
+    assert load("a.json", json.dumps([plan(), plan(False)], indent=indent)).sizes.tolist() == [2, 2]

@@ -81,15 +81,18 @@ def decode(content: Any, reader: Reader) -> Any:
     return value
 
 
-def documents(file: File, unpack: bool = True) -> Iterator[Record]:
-    """One record a line, or a document after another; with `unpack`, the objects of an outermost array."""
+def documents(file: File, unpack: bool = True, lists: bool = False) -> Iterator[Record]:
+    """One record a line, or a document after another; with `unpack`, the objects of an outermost array.
+
+    With `lists`, the items of that array may be arrays too.
+    """
     if _is_one_a_line(file):
         yield from (Record(number, line) for number, line in file.lines() if line and not line.isspace())
         return
     with file.open_text() as stream:
         cursor = _Cursor(stream, file)
         while cursor.peek():
-            if unpack and cursor.skip(r"\[(?=\s*[{\]])"):
+            if unpack and cursor.skip(r"\[(?=\s*[{\[\]])" if lists else r"\[(?=\s*[{\]])"):
                 while not cursor.skip(r"\]"):
                     yield cursor.value()
                     if not cursor.skip(",") and cursor.peek() != "]":

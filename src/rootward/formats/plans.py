@@ -62,8 +62,8 @@ class Plans(Reader):
         if re.match(r"QUERY PLAN|\[ +\+", start):
             text = _PSQL_FRAME.sub("", file.text())
             return records_at(text, 1, [0, *(found.start() for found in re.finditer(r"(?m)^ ?\[", text))])
-        is_document = re.match(r'\[\s*[{\]]|\{(?!"timestamp")', start) or file.suffix in (".jsonl", ".ndjson")
-        return documents(file) if is_document else _logged(file)
+        is_document = re.match(r'\[\s*[{\[\]]|\{(?!"timestamp")', start) or file.suffix in (".jsonl", ".ndjson")
+        return documents(file, lists=True) if is_document else _logged(file)
 
     def build_one(self, content: Any) -> Structures:
         return self._build([content], self.measurements is True)
@@ -143,12 +143,11 @@ def _planned(operators: list[dict[str, Any]], parents: list[int]) -> dict[str, n
             numbers += number, terms, len(keys)
         "".join(filter(None, texts))  # the quickest check that they are all text
         matrix = np.fromiter(numbers, np.float64, len(numbers)).reshape(len(operators), -1)
-        work = np.array(plan_work.work(operators, parents), np.float64)
     except (TypeError, ValueError, OverflowError):
         raise Malformed("a field of this plan has the wrong type. Use the output of EXPLAIN (FORMAT JSON).") from None
     planned = dict(zip(_TEXTS, objects(texts).reshape(len(operators), -1).T, strict=False))
     planned.update(zip(_NUMBERS, matrix.T, strict=False))
-    planned.update(zip(plan_work.NAMES, work, strict=False))
+    planned.update(zip(plan_work.NAMES, np.array(plan_work.work(planned, parents)), strict=False))
     return planned
 
 

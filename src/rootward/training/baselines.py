@@ -37,7 +37,12 @@ def baseline_outputs(
     sample = train.take(next(fill(random.permutation(len(train.structures)), train.structures.sizes, None, MOST_NODES)))
     known, unknown = (flatten(encoder, encoder.transform(part), level) for part in (sample.structures, test))
     columns = np.argsort(-(known != 0).sum(0), kind="stable")[:MOST_COLUMNS]
-    known, unknown, truth = known[:, columns], unknown[:, columns].toarray(), target.encode(sample.labels)
+    known, unknown, truth = known[:, columns], unknown[:, columns], target.encode(sample.labels)
+    # Nodes' rows repeat a great deal. A random projection tells them apart, and each is then predicted once.
+    _, distinct, copies = np.unique(
+        unknown @ np.random.default_rng(0).random(len(columns)), return_index=True, return_inverse=True
+    )
+    unknown = unknown[distinct].toarray()
 
     constant, boosted = np.zeros((2, len(unknown), truth.shape[1], target.size // truth.shape[1]))
     for output, present in enumerate(target.weights(truth, None).T):
@@ -46,7 +51,10 @@ def baseline_outputs(
             learn = _classify if isinstance(target, Classes) else _regress
             rounds = int(np.clip(MOST_TREES // target.size, 5, 100))
             learn(known[rows].toarray(), truth[rows, output], unknown, constant[:, output], boosted[:, output], rounds)
-    return {"constant": torch.from_numpy(constant).flatten(1), "boosting": torch.from_numpy(boosted).flatten(1)}
+    return {
+        name: torch.from_numpy(rows[copies]).flatten(1)
+        for name, rows in [("constant", constant), ("boosting", boosted)]
+    }
 
 
 def _options(rows: int, rounds: int) -> dict[str, Any]:
