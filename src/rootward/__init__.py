@@ -32,16 +32,17 @@ if TYPE_CHECKING:
     from rootward.estimators.parser import Parser
     from rootward.estimators.ranker import Ranker
     from rootward.estimators.recommender import Recommender
-    from rootward.formats import read, write
+    from rootward.formats import parse, read, write
     from rootward.report import write_report
     from rootward.structures import Structures
-    from rootward.training import Encoder
+    from rootward.training import Checkpoint, Encoder
 
 __version__ = "0.1.0"
 __all__ = [
     "Autoencoder",
     "Cell",
     "CellError",
+    "Checkpoint",
     "Classifier",
     "DataError",
     "Embedder",
@@ -72,6 +73,7 @@ __all__ = [
     "mean",
     "merge",
     "models",
+    "parse",
     "read",
     "testing",
     "unfold",
@@ -94,9 +96,12 @@ _HOMES = {
     "estimators.ranker": ("Ranker",),
     "report": ("write_report",),
     "estimators.maps": ("SelfOrganisingMap",),
-    "formats": ("read", "write"),
+    "formats": ("parse", "read", "write"),
     "structures": ("Structures",),
-    "training": ("Encoder",),
+    "training": (
+        "Checkpoint",
+        "Encoder",
+    ),
 }
 
 

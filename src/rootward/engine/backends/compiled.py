@@ -151,7 +151,7 @@ class _Pass:
         return self.compiled.make_kernel(self.plan, self.precision)
 
     def empty(self, *shape: int) -> Tensor:
-        return torch.empty(*shape, dtype=torch.float32, device=self.device)
+        return torch.empty(*shape or [()], dtype=torch.float32, device=self.device)  # quicker unpacked
 
 
 class _Forward(_Pass):
