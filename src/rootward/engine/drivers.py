@@ -183,7 +183,8 @@ def _choose(request: Request, backend: str) -> tuple[str, Program | None, Runner
     program, refusal = entry.program, entry.refusal
     if program and backend != "eager":
         kernels = program.compiled = program.compiled or compiled.Compiled(program)
-        if not (refusal := kernels.refusal) and not kernels.unavailable:
+        is_chosen = backend == "compiled" or program.device.type != "cuda"  # see docs/gpu.md
+        if not (refusal := kernels.refusal) and not kernels.unavailable and is_chosen:
             return "compiled", program, kernels.run
     ran = "eager" if program else "reference"
     if backend not in ("auto", ran):
