@@ -34,8 +34,9 @@ def command(
     **explaining: Any,
 ) -> None:
     """Write what each node of DATA adds to MODEL's prediction, as CSV or as a page."""
-    options.check_output(output, [model_file, *data])
-    options.check_output(report, [model_file, *data, output])
+    inputs = [model_file, *data, reading.get("labels")]
+    options.check_output(output, inputs)
+    options.check_output(report, [*inputs, output], "--report")
     model, reading = options.load(model_file, device, reading, needs="explain")
     if target is not None:
         if target not in model.columns_:

@@ -45,11 +45,11 @@ def learning_curves(history: list[dict[str, Any]], held_out: bool) -> Markup:
     steps, best = [entry["step"] for entry in history], min(history, key=lambda entry: entry["error"])
     axes.plot(steps, [entry["loss"] for entry in history], color=SECOND, label="training loss")
     label = "validation error" if held_out else "training error"
-    axes.plot(steps, [entry["error"] for entry in history], color=ACCENT, linewidth=2, label=label)
-    axes.plot(best["step"], best["error"], "o", color=ACCENT, label="the weights that were kept")
+    axes.plot(steps, [entry["error"] for entry in history], color=ACCENT, linewidth=2, label=label, clip_on=False)
+    axes.plot(best["step"], best["error"], "o", color=ACCENT, label="weights kept", clip_on=False)
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend(frameon=False, labelcolor=INK, fontsize=9)
+    axes.figure.legend(loc="outside upper right", ncols=3, frameon=False, labelcolor=INK, fontsize=8.5, handlelength=1)
     return as_svg(axes)
 
 

@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from rootward.errors import DataError
+from rootward.estimators.base import as_structures
+from rootward.estimators.division import in_memory
 from rootward.estimators.explanation import Explanation, nodes_to_explain, require_output
 from rootward.report import charts
+from rootward.report.colours import palette, written
 from rootward.report.pages import write_page
 from rootward.report.trees import tree_data
 from rootward.structures import Structures
 from rootward.structures.drawing import shown
 from rootward.training import metrics
+from rootward.training.batches import fill, nodes_of
 from rootward.training.scales import as_numbers
 from rootward.training.targets import Classes, Labels, Names, find_labels
 from rootward.training.vocabulary import spelled
 
 WORST, OTHERS = 12, 12  # structures that are drawn
 MOST_NODES = 100_000  # in the drawn structures after the first
+FEWEST_PLACES = 10  # for a map
 MOST_CLASSES = 16  # in the confusion matrix
 BASELINES = {"boosting": "Boosting on flattened columns", "constant": "A constant"}
 
@@ -36,9 +41,10 @@ def write_report(
     """
     if not hasattr(model, "explain"):
         raise DataError(f"a report needs a model that can explain itself, and a {type(model).__name__} cannot.")
+    structures = in_memory(as_structures(structures))
     output, node = explaining.get("output", 0), explaining.pop("node", None)
-    require_output(model, output)
     predicted = model.predict(structures)
+    require_output(model, output)
     predicted = predicted if predicted.ndim == 1 else predicted[:, output]
     labels = _labels(model, structures, y)
     page: dict[str, Any] = {"matrix": None, "scatter": None}
@@ -60,7 +66,7 @@ def write_report(
     if node is not None:
         rows = structures.node_offsets[:-1] + nodes_to_explain(model, structures, node)
     else:
-        rows = _telling_nodes(structures, np.not_equal(actual, None)) if per_node else owner  # type: ignore[call-overload]
+        rows = _telling_nodes(structures, _known(actual)) if per_node else owner
     rows, worst = _choose(rows, errors, structures.sizes[owner])
     nodes = rows - structures.node_offsets[owner[rows]] if per_node else None
     explanation = model.explain(structures[owner[rows]], node=nodes, **explaining)
@@ -70,10 +76,13 @@ def write_report(
         path,
         "report.html",
         ["trees.js"],
-        title=shown(", ".join(model.columns_)) or "Model report",
+        title=shown(f"Predicting {', '.join(model.columns_)}") if model.columns_ else "Model report",
         model=model,
         structures=structures,
-        table=_score_table(model, scores, len(structures)),
+        seen=model.count_seen(structures) if model.counts_["train"] > 1 else 0,
+        tiles={metrics.title(name): metrics.written(name, figure) for name, figure in scores.items()},
+        rivals=_rivals(model),
+        places=_places(model, structures, predicted, actual),
         curves=charts.learning_curves(model.history_, bool(model.validation_)) if model.history_ else None,
         groups={"Worst errors": cases[:worst], "Others" if worst else "Predictions": cases[worst:]},
         trees=[tree_data(explanation, number) for number in range(len(rows))],
@@ -127,39 +136,52 @@ def _choose(rows: np.ndarray, errors: np.ndarray, sizes: np.ndarray) -> tuple[np
 def _case(explanation: Explanation, number: int, owner: int, predicted: Any, actual: Any) -> dict[str, str]:
     """An entry in the list beside the drawing."""
 
-    def written(value: Any) -> str:
-        return metrics.written("", value) if explanation.classes is None else shown(spelled(value))
-
-    structure, node = explanation.structures[number], explanation.node
+    structure, node, classes = explanation.structures[number], explanation.node, explanation.classes is not None
     is_root = node is None or structure.roots.tolist() == [node[number]]
     return {
         "id": shown(structure.globals["id"][0]) if "id" in structure.globals else f"structure {owner}",
         "node": "" if node is None or is_root else f"node {node[number]}",
-        "predicted": written(predicted),
-        "actual": "" if actual is None else written(actual),
+        "predicted": written(predicted, classes),
+        "actual": "" if actual is None else written(actual, classes),
     }
 
 
-def _score_table(model: Any, scores: dict[str, float], count: int) -> dict[str, Any]:
-    """The baselines are not saved with a model, so they are compared with it where they were scored."""
-    names = list(scores or model.validation_)
-    rivals = {"This model": model.validation_} | {BASELINES.get(n, n): row for n, row in model.baselines_.items()}
-    parts = {}
-    if scores and scores != model.validation_:
-        parts[f"This data: {count:,} structures"] = {"This model": scores}
-    if model.validation_:
-        parts[f"Held out in training: {model.counts_['valid']:,} structures"] = rivals
+def _places(model: Any, structures: Structures, predicted: np.ndarray, actual: np.ndarray) -> dict[str, Any] | None:
+    """A sample of the model's vectors, along the two directions in which they spread most."""
+    from rootward.vectors import GrassmannAverage
 
-    def cell(name: str, row: dict[str, float], rows: dict[str, dict[str, float]]) -> tuple[str, bool]:
-        if name not in row:
-            return "", False
-        best = min(metrics.as_error(name, other[name]) for other in rows.values() if name in other)
-        return metrics.written(name, row[name]), len(rows) > 1 and metrics.as_error(name, row[name]) == best
+    random, per_node = np.random.default_rng(0), model.level_ == "nodes"
+    sample = next(fill(random.permutation(len(structures)), structures.sizes, charts.MOST_POINTS, MOST_NODES))
+    rows, known = nodes_of(structures, sample) if per_node else sample, _known(actual)
+    by, labels = ("actual", actual) if known[rows].any() else ("predicted", predicted)
+    kept = random.permutation(np.flatnonzero(known[rows] | (by == "predicted")))[: charts.MOST_POINTS]
+    vectors = model.embed(structures[sample], "node" if per_node else "structure")[kept]
+    if len(vectors) < FEWEST_PLACES or vectors.shape[1] < 2:
+        return None
+    places = GrassmannAverage(2).fit_transform(vectors)
+    places = ((places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-12) * (520, 280)).round().astype(int)
+    colour, legend = palette(labels[rows[kept]], isinstance(model.target_, Classes))
+    points = [(x, y, colour(label)) for (x, y), label in zip(places.tolist(), labels[rows[kept]].tolist(), strict=True)]
+    return {"by": by, "points": points, "legend": legend}
 
-    return {
-        "names": list(map(metrics.title, names)),
-        "parts": {
-            part: {rival: [cell(name, row, rows) for name in names] for rival, row in rows.items()}
-            for part, rows in parts.items()
-        },
-    }
+
+def _known(actual: np.ndarray) -> np.ndarray:
+    return np.array([label is not None for label in actual.tolist()], bool)
+
+
+def _rivals(model: Any) -> dict[str, dict[str, tuple[str, bool]]]:
+    """Each figure of the model and its baselines, and whether it is the best.
+
+    The baselines are not saved with a model, so they are compared with it where they were scored.
+    """
+    if not model.baselines_:
+        return {}
+    rows = {"This model": model.validation_} | {BASELINES.get(n, n): row for n, row in model.baselines_.items()}
+
+    names = [name for name in model.validation_ if all(name in row for row in rows.values())]
+
+    def cell(name: str, row: dict[str, float]) -> tuple[str, bool]:
+        best = min(metrics.as_error(name, other[name]) for other in rows.values())
+        return metrics.written(name, row[name]), metrics.as_error(name, row[name]) == best
+
+    return {rival: {metrics.title(name): cell(name, row) for name in names} for rival, row in rows.items()}

@@ -30,18 +30,19 @@ def outline(structure: Structures, most: int, centre: int | None = None) -> Outl
     """The forest that a breadth-first search finds, up to `most` nodes.
 
     It hangs from the roots. A graph without roots hangs from its busiest node, and one without a single root from
-    `centre`, if that is given; then edges are followed both ways.
+    `centre`, if that is given, and then holds only what is joined to that. Their edges are followed both ways.
     """
     edges, roots = structure.ends.tolist(), structure.roots.tolist()
     below: dict[int, list[int]] = {}
     for child, parent in edges:
         below.setdefault(parent, []).append(child)
-    if structure.num_nodes and len(roots) != 1 and not (roots and centre is None):
-        roots = [int(structure.arity.argmax()) if centre is None else centre]
+    starts = [*roots, *range(structure.num_nodes)]
+    if starts and len(roots) != 1 and not (roots and centre is None):
+        starts = [int(structure.arity.argmax()), *starts] if centre is None else [centre]
         for child, parent in edges:
             below.setdefault(child, []).append(parent)
     above: dict[int, int] = {}
-    for start in (*roots, *range(structure.num_nodes)):
+    for start in starts:
         if start not in above and len(above) < most:
             above[start], queue = -1, [start]
             for node in queue:
@@ -85,9 +86,9 @@ def draw(structures: Structures, values: np.ndarray | None = None, marked: np.nd
 
     Nodes are coloured by `values`, orange above zero and blue below. One node of each structure can be `marked`.
     """
-    figures, offsets = [], structures.node_offsets
-    for number in range(min(len(structures), MOST_STRUCTURES)):
-        one = structures[number]
+    first = structures[:MOST_STRUCTURES]
+    figures, offsets = [], first.node_offsets
+    for number, one in enumerate(first):
         caption = shown(one.globals["id"][0]) if "id" in one.globals else f"structure {number}"
         if one.num_nodes > MOST_NODES:
             caption += f": the top {MOST_NODES} of {one.num_nodes:,} nodes"
@@ -97,9 +98,10 @@ def draw(structures: Structures, values: np.ndarray | None = None, marked: np.nd
             f'<figure style="margin:8px;max-width:100%;overflow-x:auto">{picture}'
             f'<figcaption style="font-size:11px;opacity:.7">{escape(caption)}</figcaption></figure>'
         )
-    more = f"; the first {MOST_STRUCTURES} are drawn" if len(structures) > MOST_STRUCTURES else ""
+    summary = f"{len(structures):,} structure{'s' * (len(structures) != 1)}"
+    summary += f"; the first {MOST_STRUCTURES} are drawn" * (len(structures) > MOST_STRUCTURES)
     return (
-        f"<div><code>{escape(repr(structures))}</code>{more}"
+        f"<div><details><summary>{summary}</summary><code>{escape(repr(structures))}</code></details>"
         f'<div style="display:flex;flex-wrap:wrap;align-items:flex-start">{"".join(figures)}</div></div>'
     )
 
