@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from rootward.engine.backends.gpu.tuning import T
+from rootward.engine.backends.gpu import sizes
+from rootward.engine.backends.gpu.sizes import LEVEL_BLOCK
 from rootward.engine.passes.stages import Stage, Step
 from rootward.engine.schedule import read
 from rootward.engine.spaces import BRANCH_NODES, LEAF_NODES, LEVELS, NUMBERS, SOURCES, TARGETS
 from rootward.structures.levels import jit
 
-BLOCK = 16  # rows of a level; the shortest side of a tile that tensor cores take
-_WORDS_A_WAIT = 500  # the host goes through about so many rows while programs wait for each other once
+_ROWS_A_WAIT = 500  # the host goes through about so many rows while programs wait for each other once
 
 
 def weights(stage: Stage) -> int:
@@ -23,7 +23,7 @@ def weights(stage: Stage) -> int:
 
 
 def _padded(length: int) -> int:
-    return max(BLOCK, 1 << (length - 1).bit_length()) if length < 64 else (length + 63) & -64
+    return max(sizes.SIDE, 1 << (length - 1).bit_length()) if length < 64 else (length + 63) & -64
 
 
 def _widest(step: Step) -> int:
@@ -32,7 +32,7 @@ def _widest(step: Step) -> int:
 
 def is_light(stage: Stage) -> bool:
     """Whether one program takes a block through all its steps sooner than all could, with a wait after each."""
-    return weights(stage) <= (T.ALONE if stage.recursive else 20000) and max(map(_widest, stage.steps)) <= 512
+    return weights(stage) <= sizes.LIGHT_WEIGHTS and max(map(_widest, stage.steps)) <= sizes.LIGHT_WIDTH
 
 
 @jit
@@ -42,9 +42,9 @@ def worth_trying(tape: np.ndarray, programs: int) -> tuple[int, int]:
     widest = waits = 0
     for level in range(len(levels) - 1):
         rows = levels[level + 1] - levels[level]
-        widest, waits = max(widest, rows), waits + (rows > BLOCK)
-    parts = min(programs, 2 * widest // BLOCK)
-    return widest, parts if waits >= 4 and waits * _WORDS_A_WAIT > levels[-1] + parts * len(levels) else 0
+        widest, waits = max(widest, rows), waits + (rows > LEVEL_BLOCK)
+    parts = min(programs, 2 * widest // LEVEL_BLOCK)
+    return widest, parts if waits >= 4 and waits * _ROWS_A_WAIT > levels[-1] + parts * len(levels) else 0
 
 
 @jit
@@ -72,11 +72,12 @@ def split(tape: np.ndarray, bounds: np.ndarray) -> bool:
     blocks, together = np.zeros(parts, np.int64), 0.0
     for level in range(len(bounds)):
         row, stop = levels[level], levels[level + 1]
-        together += -((row - stop) // (BLOCK * parts)) + 0.5 * (stop - row > BLOCK)  # a wait takes half a block's time
+        # A wait is taken to last half as long as a block.
+        together += -((row - stop) // (LEVEL_BLOCK * parts)) + 0.5 * (stop - row > LEVEL_BLOCK)
         bounds[level, 0] = row
         for part in range(parts):
             while row < stop and nodes[row] < firsts[part + 1]:
                 row += 1
             bounds[level, part + 1] = row
-            blocks[part] -= (bounds[level, part] - row) // BLOCK
+            blocks[part] -= (bounds[level, part] - row) // LEVEL_BLOCK
     return blocks.max() < together

@@ -29,7 +29,7 @@ class Term:
     __add__ = __radd__ = _operator("+", 0)
     __mul__ = __rmul__ = _operator("*", 1)
     __sub__, __rsub__ = _operator("-", 0), _operator("-", reflected=True)
-    __floordiv__, __mod__ = _operator("//", 1), _operator("%")
+    __floordiv__, __mod__, __rmod__ = _operator("//", 1), _operator("%"), _operator("%", reflected=True)
     __and__, __or__, __xor__, __rshift__ = (_operator(symbol) for symbol in ("&", "|", "^", ">>"))
     __lt__, __le__, __gt__, __ge__, equals = (_operator(symbol) for symbol in ("<", "<=", ">", ">=", "=="))
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from rootward.engine.backends.gpu.code import Code, Term
 from rootward.engine.backends.gpu.memory import stride
-from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.storage import Place, Storage
 from rootward.engine.spaces import BRANCH, LEAF, ROW, Space
 
@@ -66,9 +65,10 @@ class Frame:
         self.alone, self._turn = False, self.program
         self.origin: Any = 0  # in the recursion, the row that comes first in buffers that hold only a block
         self._sign = self.code.variable(self.load(self.parameter("counter")))
-        self.titles = [""]
-        if T.PROFILE:
-            self._clock = self.code.variable("clock()")
+
+    @property
+    def in_recursion(self) -> bool:
+        return isinstance(self.origin, Term)
 
     def parameter(self, kind: str, number: int = 0) -> Term:
         return self.parameters.setdefault((kind, number), Term(self.code, f"{kind}{number}"))
@@ -102,16 +102,7 @@ class Frame:
             self.code.line("tl.debug_barrier()")
         else:
             self._sign.set(f"barrier({self.parameter('counter')}, {self._sign})")
-            self.restart()
-        self.stamp()
-
-    def stamp(self) -> None:
-        if T.PROFILE:
-            self._clock.set(f"stamp({self.parameter('zprofile')} + {len(self.titles) - 1}, {self._clock})")
-            self.titles.append("")
-
-    def restart(self) -> None:
-        self._turn = self.program
+            self._turn = self.program
 
     def deal(self, count: Any) -> Iterator[Term]:
         """Loops over this program's share of `count` tiles. The next deal goes on where this one ends."""
@@ -119,9 +110,7 @@ class Frame:
             yield from self.code.loop(0, count)
         else:
             yield from self.code.loop(self._turn, count, self.programs)
-            self._turn = self.code.let(
-                f"({self._turn} + {self.programs} - {count} % {self.programs}) % {self.programs}"
-            )
+            self._turn = (self._turn + self.programs - count % self.programs) % self.programs
 
     def each(self, numbers: Term, stop: Any) -> Iterator[Term]:
         """Loops over the distinct values below `stop` in a tile."""
@@ -131,11 +120,16 @@ class Frame:
             number.set(f"tl.min(tl.where({numbers} > {number}, {numbers}, {stop}))")
 
     def tiles(self, span: Rows, width: int, rows: int, columns: int) -> Iterator[tuple[Index, Index]]:
+        for first, column in self.corners(span, width, rows, columns):
+            row = first + self.code.arange(rows, -2)
+            yield Index(row, row < span.stop), column
+
+    def corners(self, span: Rows, width: int, rows: int, columns: int) -> Iterator[tuple[Any, Index]]:
+        """Loops over tiles, as the first row and the columns of each."""
         across = tiles_in(width, columns)
         down = 1 if 0 < span.most <= rows else tiles_in(span.stop - span.start, rows)
         for tile in self.deal(down * across):
-            row = span.start + (0 if down == 1 else tile // across * rows) + self.code.arange(rows, -2)
-            yield Index(row, row < span.stop), self.columns(tile, width, columns)
+            yield span.start + (0 if down == 1 else tile // across * rows), self.columns(tile, width, columns)
 
     def columns(self, tile: Any, width: int, columns: int) -> Index:
         """Those of a numbered tile, where tiles run across and then down."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from rootward.engine.backends.gpu import sizes
 from rootward.engine.backends.gpu.code import Term
 from rootward.engine.backends.gpu.frame import Frame, Index, Rows, below, both, fitted, tiles_in
 from rootward.engine.backends.gpu.memory import PIECE, Pieces
-from rootward.engine.backends.gpu.products import SIDE, Tile, kinds_of, vectors
-from rootward.engine.backends.gpu.tuning import T
+from rootward.engine.backends.gpu.products import kinds_of, vectors
+from rootward.engine.backends.gpu.sizes import SIDE, Tile
 from rootward.engine.ir import Value
 from rootward.engine.passes.storage import Place
 
@@ -25,7 +26,7 @@ class Outer:
         self.floats = self.kinds * window.rows * window.columns  # of each piece
         self.leads = int(is_first and self.floats == matrix.width)
         self.is_sum = frame.storage.rows_of(value.operands[0]) is None  # its first factor is 1
-        rows, columns, depth = T.OUTER if window.rows >= 128 and not self.is_sum else (32, 64, 64)
+        rows, columns, depth, _ = sizes.LARGE_OUTER if window.rows >= 128 else sizes.SMALL_OUTER
         self.tile = Tile(
             1 if self.is_sum else fitted(window.rows, rows, SIDE), fitted(window.columns, columns, SIDE), depth
         )
@@ -47,9 +48,8 @@ class Outer:
             column = frame.columns(number, window.columns, tile.columns)
             sides = [(a, row, window.rows, -1), (b, column, window.columns, -2)][self.is_sum :]
             total = code.variable(code.full(0, tile.depth if self.is_sum else tile.rows, tile.columns))
-            for taken in code.loop(
-                piece * tile.depth, count, self.pieces * tile.depth, 0 if self.is_sum or kind else T.STAGES - 1
-            ):
+            ahead = 0 if self.is_sum or kind else sizes.AHEAD
+            for taken in code.loop(piece * tile.depth, count, self.pieces * tile.depth, ahead):
                 factors = []
                 for x, index, width, axis in sides:
                     vector = Index(at := taken + code.arange(tile.depth, axis), at < count)

@@ -97,20 +97,3 @@ def power(x, exponent):
     size = tl.where(exponent == 0, 1.0, tl.exp(exponent * tl.log(tl.abs(x))))
     whole, even = tl.floor(exponent) == exponent, tl.floor(exponent * 0.5) == exponent * 0.5
     return tl.where((x < 0) & ~even, tl.where(whole, -size, float("nan")), size)
-
-
-@triton.jit
-def clock():
-    return tl.inline_asm_elementwise("mov.u32 $0, %clock;", "=r", [], tl.int32, False, 1)
-
-
-@triton.jit
-def stamp(where, before):
-    return tl.inline_asm_elementwise(
-        "{ .reg .pred p; .reg .b32 t, u; mov.u32 $0, %clock; mov.u32 t, %tid.x; mov.u32 u, %ctaid.x; or.b32 t, t, u; setp.eq.u32 p, t, 0; sub.u32 u, $0, $2; @p red.relaxed.gpu.global.add.u32 [$1], u; @p red.relaxed.gpu.global.add.u32 [$1+1024], 1; }",  # noqa: E501
-        "=&r,l,r",
-        [where.to(tl.int64), before],
-        tl.int32,
-        False,
-        1,
-    )

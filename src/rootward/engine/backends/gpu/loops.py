@@ -7,9 +7,9 @@ from math import inf, nan
 from typing import Any
 
 from rootward.engine import noise, spaces
+from rootward.engine.backends.gpu import sizes
 from rootward.engine.backends.gpu.code import Term
 from rootward.engine.backends.gpu.frame import FIRST, Frame, Index, Rows, below, both, fitted, tiles_in
-from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.ir import Value
 from rootward.engine.operations import POINTWISE
 from rootward.engine.passes.stages import Step, cost, inlined
@@ -30,11 +30,9 @@ class Loop:
         (self._pointwise if operation == "pointwise" else self._collect if operation in _REDUCE else self._fold)(span)
 
     def _shape(self, span: Rows, elements: int) -> tuple[int, int]:
-        columns = fitted(self.step.width, T.COLUMNS)
-        return fitted(
-            elements // columns,
-            (T.ALONE_ROWS if self.frame.origin else span.most) if self.frame.alone and span.most else 128,
-        ), columns
+        columns = fitted(self.step.width, sizes.COLUMNS)
+        most = min(span.most, sizes.LEVEL_ROWS) if self.frame.in_recursion else span.most
+        return fitted(elements // columns, most or 128), columns
 
     def _store(self, row: Index, column: Index, tiles: list[Term]) -> None:
         for store, tile in zip(self.step.stores, tiles, strict=True):
@@ -43,7 +41,7 @@ class Loop:
 
     def _pointwise(self, span: Rows) -> None:
         step = self.step
-        elements = T.CHEAP if self.is_cheap and not self.frame.origin else T.ELEMENTS
+        elements = sizes.CHEAP_ELEMENTS if self.is_cheap and not self.frame.in_recursion else sizes.ELEMENTS
         for row, column in self.frame.tiles(span, step.width, *self._shape(span, elements)):
             self.made = {}
             for value in [store.value for store in step.stores if store.home]:
@@ -53,8 +51,8 @@ class Loop:
     def _fold(self, span: Rows) -> None:
         """A sum or maximum over the middle of (outer, middle, inner)."""
         (middle, inner), width = self.attribute, self.step.width
-        depth = fitted(middle, max(4, 256 // fitted(width, T.COLUMNS)))
-        rows, columns = self._shape(span, 2 * T.ELEMENTS // depth)
+        depth = fitted(middle, max(4, 256 // fitted(width, sizes.COLUMNS)))
+        rows, columns = self._shape(span, 2 * sizes.ELEMENTS // depth)
         for row, column in self.frame.tiles(span, width, rows, columns):
             first = column.at // inner * (middle * inner) + column.at % inner
             totals = self._totals(depth, rows, columns)
@@ -69,11 +67,11 @@ class Loop:
         Most rows have a few origins, but a word or a shared subtree may have thousands. Such a hub gets its own tile.
         """
         frame, code = self.frame, self.code
-        rows, columns = self._shape(span, T.ELEMENTS)
+        rows, columns = self._shape(span, sizes.ELEMENTS)
         for first, step, column in self._spread(span, rows, columns):
             row = Index(at := first + code.arange(rows, -2) * step, at < span.stop)
             low, high = self._bounds(row)
-            row = row.where(high - low <= T.FEW_ORIGINS)
+            row = row.where(high - low <= sizes.FEW_ORIGINS)
             # Every warp holds all of this copy, so reducing it needs no shared memory.
             lane = code.let(f"tl.arange(0, {max(rows, 32)})")
             probe = Index(at := first + lane * step, (at < span.stop) & (lane < rows))
@@ -81,35 +79,33 @@ class Loop:
             most = code.call("tl.max", counts)
 
             totals = self._totals(rows, columns)
-            for taken in code.loop(0, code.call("tl.minimum", most, T.FEW_ORIGINS), T.UNROLL):
-                for member in [low + taken + more for more in range(T.UNROLL)]:
+            for taken in code.loop(0, code.call("tl.minimum", most, sizes.FEW_ORIGINS), sizes.ORIGINS_A_TURN):
+                for member in [low + taken + more for more in range(sizes.ORIGINS_A_TURN)]:
                     self._add(totals, self._origin(Index(member, both(row.live, member < high))), column)
             self._store(row, column, totals)
 
-            with code.block(f"if {most} > {T.FEW_ORIGINS}"):
-                for hub in frame.each(code.call("tl.where", counts > T.FEW_ORIGINS, probe.at, span.stop), span.stop):
+            with code.block(f"if {most} > {sizes.FEW_ORIGINS}"):
+                for hub in frame.each(
+                    code.call("tl.where", counts > sizes.FEW_ORIGINS, probe.at, span.stop), span.stop
+                ):
                     self._hub(hub, column, columns)
 
     def _spread(self, span: Rows, rows: int, columns: int) -> Iterator[tuple[Any, Any, Index]]:
         """Loops over tiles: the first row, the step to the next, and the columns."""
-        frame, across = self.frame, tiles_in(self.step.width, columns)
-        down = 1 if 0 < span.most <= rows else tiles_in(span.stop - span.start, rows)
-        if not frame.alone and not self.attribute.is_target:  # hubs tend to come first, so keep neighbours apart
-            idle = self.code.call("tl.minimum", span.stop - span.start, frame.programs // across)
-            down = self.code.call("tl.maximum", down, idle)
-            for tile in frame.deal(down * across):
-                yield span.start + tile // across, down, frame.columns(tile, self.step.width, columns)
-        else:
-            for tile in frame.deal(down * across):
-                yield (
-                    span.start + (0 if down == 1 else tile // across * rows),
-                    1,
-                    frame.columns(tile, self.step.width, columns),
-                )
+        frame, width = self.frame, self.step.width
+        if frame.alone or self.attribute.is_target:
+            yield from ((first, 1, column) for first, column in frame.corners(span, width, rows, columns))
+            return
+        # Hubs tend to come first, so neighbours go to different tiles, and every program gets one if it can.
+        count, across = span.stop - span.start, tiles_in(width, columns)
+        busy = self.code.call("tl.minimum", count, frame.programs // across)
+        down = self.code.call("tl.maximum", tiles_in(count, rows), busy)
+        for tile in frame.deal(down * across):
+            yield span.start + tile // across, down, frame.columns(tile, width, columns)
 
     def _hub(self, row: Term, column: Index, columns: int) -> None:
         low, high = self._bounds(Index(row))
-        depth = min((T.HUB if self.is_cheap else T.HUB // 2) // columns, 128)
+        depth = min(sizes.CHEAP_ELEMENTS // (1 if self.is_cheap else 2) // columns, 128)
         totals = self._totals(depth, columns)
         for taken in self.code.loop(low, high, depth):
             member = taken + self.code.arange(depth, -2)

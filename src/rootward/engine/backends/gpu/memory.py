@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rootward.engine import spaces
-from rootward.engine.backends.gpu.blocks import BLOCK, is_light, split, worth_trying
-from rootward.engine.backends.gpu.tuning import T
+from rootward.engine.backends.gpu.blocks import is_light, split, worth_trying
+from rootward.engine.backends.gpu.sizes import LEVEL_BLOCK
 from rootward.engine.passes.stages import Plan, reads
 from rootward.engine.passes.storage import Buffer
 from rootward.engine.spaces import LEVELS, Link, Space
@@ -22,6 +22,7 @@ PIECE = 256  # the rows that are worth another piece of an outer product
 PARTS, BOUNDS = 1, 32  # the words with their number and their bounds; word 0 is the barrier's counter
 _ALIGNED = 32  # words
 _ALWAYS = range(-1, 2**20)
+# A region holds an array of the tape, as it is or as floats; the rows of a space, or of one level; or `Pieces`.
 _INTEGERS, _NUMBERS, _ROWS, _LEVEL, _PIECES = range(5)
 
 
@@ -44,7 +45,7 @@ class Memory:
     """Regions of 4-byte words, one for each of `keys`. Buffers that no phase uses together may overlap."""
 
     def __init__(self, plan: Plan, programs: int, sums: Sequence[Pieces] = ()) -> None:
-        self._programs = programs * T.PARTS * any(stage.recursive and is_light(stage) for stage in plan.stages)
+        self._programs = programs * any(stage.recursive and is_light(stage) for stage in plan.stages)
         regions: dict[Key, tuple[range, tuple[int, ...]]] = {}
         for kind, slot in () if plan.backward else sorted(set(_arrays(plan))):
             regions[kind, slot] = _ALWAYS, (_INTEGERS if kind == "array" else _NUMBERS, slot, 1, 0, 0)
@@ -56,14 +57,10 @@ class Memory:
             rule = _LEVEL if buffer.role == "block" and buffer in by_level else _ROWS
             regions["buffer", buffer.number] = phases[buffer], (rule, buffer.space.slot, stride(buffer), 0, 0)
         for number, each in enumerate(sums):
-            regions["sums", number] = (
-                range(last, last + 1),
-                (_PIECES, each.space.slot, each.floats, each.most, each.elsewhere),
-            )
-        self.keys = list(regions)
-        self._table = np.array([(*row, life.start, life.stop) for life, row in regions.values()], np.int64).reshape(
-            -1, 7
-        )
+            row = _PIECES, each.space.slot, each.floats, each.most, each.elsewhere
+            regions["sums", number] = range(last, last + 1), row
+        self.keys, rows = list(regions), [(*row, life.start, life.stop) for life, row in regions.values()]
+        self._table = np.array(rows, np.int64).reshape(-1, 7)
 
     def starts(self, tape: np.ndarray) -> tuple[np.ndarray, int, int]:
         """The word at which each region starts, the words that come from the host, and the words in all."""
@@ -109,7 +106,7 @@ def _starts(tape: np.ndarray, table: np.ndarray, programs: int) -> tuple[np.ndar
     starts, stops = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
     copied = total = first = BOUNDS + _aligned((parts + 1) * tape[2 * LEVELS + 1] if parts else 0)
     for number, (rule, slot, words, most, elsewhere, born, dead) in enumerate(table):
-        rows = max(widest, parts * BLOCK) if rule == _LEVEL else tape[2 * slot + 1]
+        rows = max(widest, parts * LEVEL_BLOCK) if rule == _LEVEL else tape[2 * slot + 1]
         if rule == _PIECES:
             rows = min(rows // PIECE + 1, most) - elsewhere
         start = first

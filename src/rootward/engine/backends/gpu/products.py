@@ -4,26 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any
 
+from rootward.engine.backends.gpu import sizes
 from rootward.engine.backends.gpu.code import Term
 from rootward.engine.backends.gpu.frame import Frame, Index, Rows, below, both, fitted, tiles_in
-from rootward.engine.backends.gpu.tuning import T
+from rootward.engine.backends.gpu.sizes import SIDE, Tile
 from rootward.engine.ir import Value
 from rootward.engine.passes.stages import Step
 from rootward.engine.passes.storage import Place
 from rootward.engine.spaces import Space
-
-SIDE = 16  # the shortest side of a tile that tensor cores take
-
-
-class Tile(NamedTuple):
-    """Each of `splits` warps takes its own run of `depth` terms."""
-
-    rows: int
-    columns: int
-    depth: int
-    splits: int = 1
 
 
 def vectors(frame: Frame, place: Place | None, space: Space, vector: Term, groups: int, width: int) -> Term:
@@ -62,17 +52,18 @@ class Product:
         if self.held:
             self._from_held(span)
         elif frame.alone:
-            self._tiled(span, Tile(fitted(span.most, 32, SIDE), 128, 64))
-        elif window.depth * window.width <= 20000:
-            self._tiled(span, Tile(32, 64, 128))
-        else:  # large tiles of few rows would leave most programs idle, and the rest with long sums
-            small = Tile(*T.SMALL) if window.depth > 128 else Tile(SIDE, 64, 128)
-            tiles = tiles_in(span.stop - span.start, small.rows) * tiles_in(window.width, small.columns)
-            middle = self.code.call(
-                "tl.where", tiles > frame.programs * (T.FEW if small.splits > 1 else 2), span.start, span.stop
+            self._tiled(
+                span, sizes.IN_BLOCK._replace(rows=fitted(span.most or sizes.FLAT_BLOCK, sizes.IN_BLOCK.rows, SIDE))
             )
+        elif window.depth * window.width <= sizes.LIGHT_WEIGHTS:
+            self._tiled(span, sizes.LIGHT)
+        else:  # large tiles of few rows would leave most programs idle, and the rest with long sums
+            is_deep = window.depth > sizes.SHALLOW.depth
+            small, rounds = (sizes.DEEP, sizes.DEEP_ROUNDS) if is_deep else (sizes.SHALLOW, sizes.SHALLOW_ROUNDS)
+            tiles = tiles_in(span.stop - span.start, small.rows) * tiles_in(window.width, small.columns)
+            middle = self.code.call("tl.where", tiles > frame.programs * rounds, span.start, span.stop)
             self._tiled(span._replace(stop=middle), small)
-            self._tiled(span._replace(start=middle), Tile(*T.LARGE))
+            self._tiled(span._replace(start=middle), sizes.LARGE)
 
     def _weights(self, kind: Any, term: Index, column: Index) -> Term:
         (_, rows, columns, _), window = self.matrix.attribute, self.window
@@ -108,7 +99,7 @@ class Product:
         for rows, column in self.frame.tiles(span, window.width, tile.rows, columns):
             for kind, row in self._by_kind(rows, column):
                 total = code.variable(code.full(0, *shape))
-                for taken in code.loop(0, window.depth, stride, ahead=T.STAGES - 1):
+                for taken in code.loop(0, window.depth, stride, sizes.AHEAD):
                     first = taken + (code.arange(tile.splits, -3) * depth if tile.splits > 1 else 0)
                     across, down = (below(first + code.arange(depth, axis), window.depth, stride) for axis in (-1, -2))
                     factors = self._factor(row, across), self._weights(kind, down, column)

@@ -1,8 +1,8 @@
 """Writes a plan as one persistent Triton kernel, with one program on each multiprocessor.
 
 Steps that do not read each other make a *wave*. The programs share out a wave's tiles and then wait for each other.
-Where the recursion's weights fit on one multiprocessor, each program keeps them there and takes blocks of a level
-through all the steps alone. Programs then wait once a level, and not at all while levels are one block wide.
+In a light stage, a program takes a block of rows through all the steps alone, and keeps the recursion's weights on its
+multiprocessor. Programs then wait once a level; not at all while levels are one block wide, or if each has a part.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from itertools import groupby, zip_longest
 
 from rootward.engine import spaces
-from rootward.engine.backends.gpu.blocks import BLOCK, is_light, weights
+from rootward.engine.backends.gpu import sizes
+from rootward.engine.backends.gpu.blocks import is_light, weights
 from rootward.engine.backends.gpu.code import Term
 from rootward.engine.backends.gpu.frame import Frame, Index, Rows, tiles_in
 from rootward.engine.backends.gpu.gradients import Outer, add_up
 from rootward.engine.backends.gpu.loops import Loop
 from rootward.engine.backends.gpu.memory import BOUNDS, PARTS
 from rootward.engine.backends.gpu.products import Product
-from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import CARRIED, Plan, Stage, Step, reads
 from rootward.engine.passes.storage import Store
 
@@ -29,8 +29,7 @@ class Renderer:
     """`source` defines the function `kernel`, which takes `parameters` and may use `shared` bytes of shared memory."""
 
     def __init__(self, plan: Plan, precision: str, shared: int) -> None:
-        self.shared = shared
-        self.plan, self.frame = plan, Frame(plan.storage, T.PRECISION or precision)
+        self.plan, self.frame, self.shared = plan, Frame(plan.storage, precision), shared
         self.outers: list[Outer] = []
         self._is_due = False
         for _, group in groupby(plan.stages, lambda stage: stage.phase):
@@ -42,7 +41,6 @@ class Renderer:
                     self._recursion(stage)
         if plan.outers:
             self._gradients()
-        self.frame.stamp()
         self.parameters = sorted(self.frame.parameters)
         names = ", ".join(self.frame.parameters[key].name for key in self.parameters)
         self.source = "\n".join([f"def kernel({names}):", *self.frame.code.lines, ""])
@@ -67,7 +65,6 @@ class Renderer:
     def _write(self, wave: Wave, span: Rows) -> None:
         for writer in wave:
             self.frame.code.line(f"# {_title(writer.step)}")
-            self.frame.titles[-1] += "L " * bool(self.frame.origin) + _title(writer.step) + "; "
             if writer.step.space == spaces.EDGE:
                 writer.write(Rows(*(self.frame.entry(spaces.TARGETS + 1, Index(row)) for row in span[:2])))
             else:
@@ -84,10 +81,10 @@ class Renderer:
         """Writes a stage outside the recursion, and yields wherever programs must wait for each other."""
         waves, size = self._waves(stage), self.frame.size(stage.space)
         has_hubs = any(x.operation in ("sum", "max") and not x.stores[0].value.attribute.is_target for x in stage.steps)
-        if T.FLAT and len(waves) > 1 and is_light(stage) and not has_hubs:
+        if len(waves) > 1 and is_light(stage) and not has_hubs:
             self._wait()
-            for block in self.frame.deal(tiles_in(size, T.FLAT)):
-                self._block(waves, block * T.FLAT, size, T.FLAT)
+            for block in self.frame.deal(tiles_in(size, sizes.FLAT_BLOCK)):
+                self._block(waves, block * sizes.FLAT_BLOCK, size, sizes.FLAT_BLOCK)
             yield
         else:
             for wave in waves:
@@ -98,7 +95,7 @@ class Renderer:
     def _recursion(self, stage: Stage) -> None:
         frame, waves = self.frame, self._waves(stage)
         if is_light(stage):
-            if weights(stage) <= min(T.RESIDENT, self.shared // 8 - 2048):  # each is kept as two floats
+            if weights(stage) <= self.shared // 8 - 2048:  # each is kept as two floats
                 for product in [writer for wave in waves for writer in wave if isinstance(writer, Product)]:
                     product.hold()
             self._in_blocks(waves)
@@ -120,21 +117,25 @@ class Renderer:
         """Each program takes the blocks of its own part or, if the batch is not split, its share of each level's."""
         frame, code, header = self.frame, self.frame.code, self.frame.parameter("counter")
         parts, was_wide = frame.load(header + PARTS), code.variable(frame.programs > 0)
-        is_split, slot = parts > 0, frame.program * BLOCK
+        is_split, slot = parts > 0, frame.program * sizes.LEVEL_BLOCK
         for level, span in self._levels():
             own = header + BOUNDS + level * (parts + 1) + frame.program
             low, high = (frame.load(own + end, frame.program < parts) for end in (0, 1))
             start, stop, step = (
                 code.call("tl.where", is_split, *pair)
-                for pair in ((low, span.start + slot), (high, span.stop), (BLOCK, frame.programs * BLOCK))
+                for pair in (
+                    (low, span.start + slot),
+                    (high, span.stop),
+                    (sizes.LEVEL_BLOCK, frame.programs * sizes.LEVEL_BLOCK),
+                )
             )
-            is_wide = (span.stop - span.start > BLOCK) & parts.equals(0)
+            is_wide = (span.stop - span.start > sizes.LEVEL_BLOCK) & parts.equals(0)
             with code.block(f"if {is_wide} | {was_wide}"):
                 frame.wait()
             was_wide.set(is_wide)
             for first in code.loop(start, stop, step):
                 frame.origin = first - slot
-                self._block(waves, first, stop, BLOCK)
+                self._block(waves, first, stop, sizes.LEVEL_BLOCK)
 
     def _gradients(self) -> None:
         self._wait()
@@ -142,7 +143,6 @@ class Renderer:
         self.outers = [Outer(self.frame, value, number, is_first) for number, (value, is_first) in enumerate(terms)]
         for outer in sorted(self.outers, key=lambda outer: -outer.floats):
             outer.write()
-        self.frame.titles[-1] += "outers"
         self.frame.wait()
         for matrix, group in self.plan.outers.items():
             add_up(self.frame, matrix, [outer for outer in self.outers if outer.value in group])

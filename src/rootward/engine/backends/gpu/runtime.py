@@ -1,4 +1,4 @@
-"""Compiles a plan for a device, and gives each call its memory: the tape, then the buffers."""
+"""Compiles a plan for a device, and launches it."""
 
 from __future__ import annotations
 
@@ -16,20 +16,12 @@ import triton
 from torch import Tensor
 from triton.compiler import ASTSource
 
-from rootward.engine.backends.gpu import library
+from rootward.engine.backends.gpu import library, sizes
 from rootward.engine.backends.gpu.memory import Memory
 from rootward.engine.backends.gpu.render import Renderer
-from rootward.engine.backends.gpu.tuning import T
 from rootward.engine.passes.stages import Plan
 
-_TYPES = {
-    "array": "*i32",
-    "numbers": "*fp32",
-    "zprofile": "*i32",
-    "buffer": "*fp32",
-    "counter": "*i32",
-    "sums": "*fp32",
-}  # all others are i32
+_TYPES = {"array": "*i32", "counter": "*i32", "buffer": "*fp32", "numbers": "*fp32", "sums": "*fp32"}  # others are i32
 
 
 def function(source: str) -> Any:
@@ -48,13 +40,11 @@ def build(source: str, target: Any = None) -> Any:
     """Machine code, which Triton keeps on disk. No size is compiled in, so one kernel serves every batch."""
     types = signature(kernel := function(source))
     aligned = {(place,): [["tt.divisibility", 16]] for place, kind in enumerate(types.values()) if kind == "*fp32"}
-    # The gradient of a maximum recomputes values and compares them, so every loop must round alike: no fusion.
     options = {
-        "num_warps": T.WARPS,
-        "maxnreg": T.MAXNREG,
-        "num_stages": 1,
+        "num_warps": sizes.WARPS,
+        "num_stages": 1,  # loads run ahead only where a loop asks, never across a barrier
         "sanitize_overflow": False,
-        "enable_fp_fusion": False,
+        "enable_fp_fusion": False,  # the gradient of a maximum recomputes values, so all loops must round alike
         "launch_cooperative_grid": True,
     }
     return triton.compile(ASTSource(kernel, types, attrs=aligned), target, options)
@@ -63,7 +53,7 @@ def build(source: str, target: Any = None) -> Any:
 def limits(device: torch.device) -> tuple[int, int]:
     """The programs that can run at once, and the bytes of shared memory that each may have."""
     properties = torch.cuda.get_device_properties(device)
-    return properties.multi_processor_count * T.PER_SM, properties.shared_memory_per_block_optin
+    return properties.multi_processor_count, properties.shared_memory_per_block_optin
 
 
 @lru_cache(128)
@@ -84,16 +74,15 @@ def launcher(source: str, device: torch.device) -> Callable[..., None]:
 class Kernel:
     def __init__(self, plan: Plan, precision: str, device: torch.device) -> None:
         programs, shared = limits(device)
-        rendered = self.rendered = Renderer(plan, precision, shared)
+        rendered = Renderer(plan, precision, shared)
         self._launch, self._device = launcher(rendered.source, device), device
         self._own = Memory(plan, programs, [outer.memory for outer in rendered.outers])
         self._inherited = Memory(plan.forward, programs) if plan.forward else None
-        sizes = [slot for kind, slot in rendered.parameters if kind == "size"]
-        self._sizes = 2 * np.array(sizes, np.int64) + 1
-        keys = [("counter", 0), ("seed", 0), ("zprofile", 0), *(("size", slot) for slot in sizes), *self._own.keys]
+        slots = [slot for kind, slot in rendered.parameters if kind == "size"]
+        self._sizes = 2 * np.array(slots, np.int64) + 1
+        keys = [("counter", 0), ("seed", 0), *(("size", slot) for slot in slots), *self._own.keys]
         keys += [*(self._inherited.keys if self._inherited else ()), *(("buffer", x.number) for x in plan.tensors)]
         self._pick = itemgetter(*map(keys.index, rendered.parameters))
-        self.profile = 0
         self._last: tuple[weakref.ref[np.ndarray], dict[Any, Tensor]] | None = None
 
     def __call__(
@@ -110,9 +99,7 @@ class Kernel:
             addresses += [first + 4 * start for start in self._inherited.starts(tape)[0].tolist()]
         tensors = [x.clone() if x.data_ptr() % 16 else x for x in tensors]  # only a caller's views can be unaligned
         self._launch(
-            *self._pick(
-                [first, seed, self.profile, *tape[self._sizes].tolist(), *addresses, *map(Tensor.data_ptr, tensors)]
-            )
+            *self._pick([first, seed, *tape[self._sizes].tolist(), *addresses, *map(Tensor.data_ptr, tensors)])
         )
         return memory
 
