@@ -10,6 +10,7 @@ from torch import nn
 
 import rootward as rw
 from rootward.engine.backends.gpu import runtime
+from rootward.errors import CellError
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -104,3 +105,5 @@ def test_eager_runs_without_triton(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     structures, words = forest(2)
     assert rw.fold(model(), structures, word=words).backend == "eager"
+    with pytest.raises(CellError, match="no kernels"):
+        rw.fold(model(), structures, word=words, backend="compiled")
