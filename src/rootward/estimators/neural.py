@@ -260,7 +260,7 @@ class Neural(Estimator, _Learned):
         self.validation_ = self._scores(outputs, held.examples.structures, held.examples.labels)
 
     def _scores(self, outputs: Tensor, structures: Structures, labels: Labels) -> dict[str, float]:
-        return metrics.scores_of(self.target_, outputs, labels, structures.roots if labels.level == "nodes" else None)
+        return metrics.scores_of(self.target_, outputs, labels, metrics.roots_of(structures, labels))
 
     def _headline(self, figures: dict[str, float]) -> str:
         return metrics.headline(self.target_, figures, self.metric)

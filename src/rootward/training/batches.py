@@ -61,6 +61,8 @@ class Batch:
         return len(self.structures)
 
     def __getitem__(self, chosen: np.ndarray) -> Batch:
+        if len(self) == len(chosen) == 1:  # one large graph keeps its schedule from step to step
+            return self
         whole = self.structures
         counts = whole.counts[chosen]
         edges = topology.ranges(whole.edge_offsets[chosen], counts[:, 1])

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from rootward.errors import DataError
+from rootward.structures import Structures
 from rootward.training.scales import as_numbers
 from rootward.training.targets import Amounts, Classes, Labels, Target
 
@@ -16,6 +17,11 @@ OF_CLASSES = ("accuracy", "macro_f1", "roc_auc", "pr_auc")
 Q_ERRORS = ("median_q_error", "p90_q_error", "p99_q_error", "mean_q_error")
 OF_AMOUNTS = ("rmse", "mae", *Q_ERRORS)
 _TITLES = {"macro_f1": "macro-F1", "f1": "F1", "roc_auc": "ROC-AUC", "pr_auc": "PR-AUC", "q_error": "q-error"}
+
+
+def roots_of(structures: Structures, labels: Labels) -> np.ndarray | None:
+    """The roots of trees, where labels are scored again. In a graph, a node without a parent is an accident."""
+    return structures.roots if labels.level == "nodes" and len(structures.roots) == len(structures) else None
 
 
 def scores_of(target: Target, outputs: Tensor, labels: Labels, roots: Any = None) -> dict[str, float]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rootward import engine
 from rootward.errors import DataError
 from rootward.training.batches import Batch, fill
-from rootward.training.metrics import as_error, headline, scores, scores_of
+from rootward.training.metrics import as_error, headline, roots_of, scores, scores_of
 from rootward.training.scales import as_numbers
 from rootward.training.splits import Examples
 from rootward.training.targets import Target
@@ -87,7 +87,7 @@ class Supervision:
             figures = scores(self.target, self.target.decode(outputs), labels)
             name = headline(self.target, figures)
             return {"error": error, name: figures[name]}
-        figures = scores_of(self.target, outputs, labels, self.batch.structures.roots)
+        figures = scores_of(self.target, outputs, labels, roots_of(self.batch.structures, labels))
         name = headline(self.target, figures, self.metric)
         chosen = as_error(name, figures[name])
         if name.endswith(("rmse", "mae")):  # in spreads, since `Descent` ignores gains below a fixed size

@@ -14,7 +14,7 @@ from rootward.structures import Structures
 from rootward.structures.columns import as_column, is_sparse
 from rootward.training import calibration, losses
 from rootward.training.scales import Scale, as_numbers, is_heavy_tailed, on_host
-from rootward.training.vocabulary import is_missing, spelled
+from rootward.training.vocabulary import spelled
 
 MOST_NUMBERED_CLASSES = 30  # whole numbers with more distinct values than this are taken as amounts
 HEAVY_TAIL = 20  # the 99th percentile of sizes over their median
@@ -52,7 +52,7 @@ class Labels(NamedTuple):
 
 def _known(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind == "O":
-        return np.array([not is_missing(value) for value in column.tolist()], bool)
+        return (column == column) & np.not_equal(column, np.array(None))
     return column == column
 
 
@@ -154,12 +154,13 @@ class Classes:
 
     def encode(self, labels: Labels) -> np.ndarray:
         """(rows, outputs) class numbers, with -1 for a label that is missing or that training never saw."""
-        columns = []
-        for names, column in zip(self.classes, labels.values, strict=True):
-            numbers, values = {spelled(name): number for number, name in enumerate(names.tolist())}, column.tolist()
-            found = {value: numbers.get(spelled(value), -1) for value in set(values) if not is_missing(value)}
-            columns.append([found.get(value, -1) for value in values])
-        return np.array(columns, np.int64).T.copy()
+        codes = np.full((len(labels.values[0]), self.outputs), -1)
+        for output, (names, column) in enumerate(zip(self.classes, labels.values, strict=True)):
+            rows = np.flatnonzero(column == column)  # every NaN would be a key of its own
+            numbers, values = {spelled(name): at for at, name in enumerate(names.tolist())}, column[rows].tolist()
+            found = {value: -1 if value is None else numbers.get(spelled(value), -1) for value in set(values)}
+            codes[rows, output] = list(map(found.__getitem__, values))
+        return codes
 
     def weights(self, truth: np.ndarray, class_weight: str | Mapping[Any, float] | None) -> np.ndarray:
         """The weight of each label, zero where it is not known."""
