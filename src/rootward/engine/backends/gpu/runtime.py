@@ -7,7 +7,6 @@ import linecache
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,7 @@ class Kernel:
         self._sizes = 2 * np.array(slots, np.int64) + 1
         keys = [("counter", 0), ("seed", 0), *(("size", slot) for slot in slots), *self._own.keys]
         keys += [*(self._inherited.keys if self._inherited else ()), *(("buffer", x.number) for x in plan.tensors)]
-        self._pick = itemgetter(*map(keys.index, rendered.parameters))
+        self._order = [keys.index(key) for key in rendered.parameters]
         self._last: tuple[weakref.ref[np.ndarray], dict[Any, Tensor]] | None = None
 
     def __call__(
@@ -98,9 +97,8 @@ class Kernel:
             first = forward.data_ptr()
             addresses += [first + 4 * start for start in self._inherited.starts(tape)[0].tolist()]
         tensors = [x.clone() if x.data_ptr() % 16 else x for x in tensors]  # only a caller's views can be unaligned
-        self._launch(
-            *self._pick([first, seed, *tape[self._sizes].tolist(), *addresses, *map(Tensor.data_ptr, tensors)])
-        )
+        known = [first, seed, *tape[self._sizes].tolist(), *addresses, *map(Tensor.data_ptr, tensors)]
+        self._launch(*[known[place] for place in self._order])
         return memory
 
     def _upload(self, tape: np.ndarray, starts: np.ndarray, words: Tensor) -> None:
