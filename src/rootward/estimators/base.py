@@ -56,7 +56,7 @@ class Estimator:
         state = getattr(self, "random_state", None)
         if state is None:
             return int(np.random.randint(2**31))
-        if not (isinstance(state, Integral) and 0 <= state < 2**63):
+        if not (isinstance(state, Integral) and 0 <= int(state) < 2**63):
             raise DataError(f"random_state must be None or a whole number from 0, not {state!r}.")
         return int(state)
 

@@ -84,7 +84,10 @@ class Run:
         model.validation_, model.baselines_, model.held_out_ = {}, {}, held.examples if held else None
         if held:
             shapes = [fingerprints(side, numbers=False) for side in (held.batch, batch)]
-            repeated, same_shape = int(np.isin(fingerprints(held.batch), seen).sum()), int(np.isin(*shapes).sum())
+            repeated, same_shape = (
+                int(np.isin(fingerprints(held.batch), seen).sum()),
+                int(np.isin(shapes[0], shapes[1]).sum()),
+            )
             model.counts_ |= {"valid": len(held.batch), "repeated": repeated, "same_shape": same_shape}
             with seeded(self.seed):
                 model._assess(held)

@@ -28,7 +28,7 @@ RECORDS = ("model_", "level_", "columns_", "reading_", "history_", "validation_"
 
 
 def state(model: Neural) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    params = model.get_params() | {"device": "cpu", "verbose": False}
+    params: dict[str, Any] = model.get_params() | {"device": "cpu", "verbose": False}
     params["model"] = model.model if isinstance(model.architecture_, str) else None
     if isinstance(params.get("class_weight"), dict):  # JSON would turn its keys into text
         params["class_weight"] = list(params["class_weight"].items())

@@ -198,7 +198,7 @@ class Regressor(Predictor):
 
 def table_of(target: Any, outputs: Tensor, targets: list[str], probabilities: bool, interval: float | None) -> Table:
     """A network's outputs as named columns."""
-    table = {}
+    table: Table = {}
     if probabilities and not isinstance(target, Classes):
         raise DataError("this model predicts amounts, which have no probabilities. Ask for an interval.")
     if interval is not None and not isinstance(target, Amounts):

@@ -96,7 +96,7 @@ class Descent:
         self.shuffle = shuffle or (lambda random: [random.permutation(len(sizes))])
         self.processes, self.journal, self.progress = processes or Processes(), journal, Progress()
         self.stepper, self._first_seed = self.processes.stepper(module, loss, sizes), derived(seed, self.processes.rank)
-        self.weights = [weight for weight in module.parameters() if weight.requires_grad]
+        self.weights: list[Tensor] = [weight for weight in module.parameters() if weight.requires_grad]
         self.optimizer = Optimizer(self.weights, settings, paces)
         self.averages = [weight.detach().clone() for weight in self.weights]
         self._kept = [tensor.detach().clone() for tensor in self._tensors()]

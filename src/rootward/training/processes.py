@@ -90,6 +90,8 @@ class _Replica(nn.Module):
     def __init__(self, weights: list[nn.Parameter], loss: Loss) -> None:
         super().__init__()
         self.weights, self.loss = nn.ParameterList(weights), lambda items: loss(items)
+        # A batch of leaves may leave weights unused. Having looked for those, PyTorch warns unless it finds one.
+        self.unused = nn.Parameter(weights[0].new_zeros(1))
 
     def forward(self, items: np.ndarray) -> Tensor:
         return self.loss(items)

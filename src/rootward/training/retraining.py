@@ -65,10 +65,9 @@ def grown_target(old: Target, labels: Labels, criterion: str | None) -> Target:
     for names, column in zip(old.classes, labels.values, strict=True):
         known = set(map(spelled, names.tolist()))
         classes.append([*names.tolist(), *(name for name in class_names(column) if spelled(name) not in known)])
-    target = Classes(classes, criterion or old.criterion)
-    if target.outputs > 1 and target.shape != old.shape:
+    if old.outputs > 1 and max(map(len, classes)) > old.shape[1]:
         raise DataError("a model with several outputs cannot learn further classes. Train a new model.")
-    return target
+    return Classes(classes, criterion or old.criterion)
 
 
 def grown_blueprint(old: Blueprint, new: Blueprint) -> Blueprint:
@@ -136,4 +135,4 @@ def _sources(old: TableEncoder, new: TableEncoder) -> np.ndarray:
 
 
 def _vocabularies(table: TableEncoder) -> list[Vocabulary]:
-    return [*table.categories.values(), *(found[1] for found in (*table.phrases, *table.keyed))]
+    return [*table.categories.values(), *(found[1] for found in table.phrases), *(found[1] for found in table.keyed)]

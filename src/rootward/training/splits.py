@@ -48,9 +48,7 @@ class Examples(NamedTuple):
         chosen = np.unique(self.structures.owner[kept]) if self.labels.level == "nodes" else np.flatnonzero(kept)
         if kept[self.rows_of(chosen)].all():
             return self.take(chosen)
-        hidden = [
-            np.where(kept, column, None if column.dtype.kind in "Ob" else np.nan) for column in self.labels.values
-        ]
+        hidden = [np.where(kept, c, np.array(None) if c.dtype.kind in "Ob" else np.nan) for c in self.labels.values]
         return self._replace(labels=self.labels._replace(values=hidden)).take(chosen)
 
     def labelled(self) -> np.ndarray:

@@ -55,7 +55,7 @@ class Stream:
     def __init__(self, structures: Structures, y: Any, sample_weight: Any = None, level: str | None = None) -> None:
         self.structures: Any = structures
         self.window, self.checksum, self.members = window_nodes(structures), 0, np.arange(0)
-        self.sample_weight = sample_weight if isinstance(sample_weight, str | None) else as_column(sample_weight)
+        self.sample_weight: Any = sample_weight if isinstance(sample_weight, str | None) else as_column(sample_weight)
         if not isinstance(sample_weight, str | None) and len(self.sample_weight) != len(structures):
             raise DataError(f"sample_weight needs one value for each of {len(structures):,} structures.")
         named = isinstance(y, str | Names | None) or (isinstance(y, list | tuple) and len(y) < FEWEST)
