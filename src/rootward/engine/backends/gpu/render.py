@@ -66,9 +66,12 @@ class Renderer:
         for writer in wave:
             self.frame.code.line(f"# {_title(writer.step)}")
             if writer.step.space == spaces.EDGE:
-                writer.write(Rows(*(self.frame.entry(spaces.TARGETS + 1, Index(row)) for row in span[:2])))
+                writer.write(self._entries(spaces.TARGETS + 1, span.start, span.stop))
             else:
                 writer.write(span)
+
+    def _entries(self, slot: int, start: Term, stop: Term) -> Rows:
+        return Rows(self.frame.entry(slot, Index(start)), self.frame.entry(slot, Index(stop)))
 
     def _block(self, waves: list[Wave], first: Term, stop: Term, rows: int) -> None:
         self.frame.alone = True
@@ -111,7 +114,7 @@ class Renderer:
         count = self.frame.parameter("size", spaces.LEVELS) - 1
         for turn in self.frame.code.loop(0, count):
             level = count - 1 - turn if self.plan.backward else turn
-            yield level, Rows(*(self.frame.entry(spaces.LEVELS, Index(level + end)) for end in (0, 1)))
+            yield level, self._entries(spaces.LEVELS, level, level + 1)
 
     def _in_blocks(self, waves: list[Wave]) -> None:
         """Each program takes the blocks of its own part or, if the batch is not split, its share of each level's."""

@@ -51,8 +51,8 @@ def build(source: str, target: Any = None) -> Any:
 
 def limits(device: torch.device) -> tuple[int, int]:
     """The programs that can run at once, and the bytes of shared memory that each may have."""
-    properties = torch.cuda.get_device_properties(device)
-    return properties.multi_processor_count, properties.shared_memory_per_block_optin
+    properties = triton.runtime.driver.active.utils.get_device_properties(device.index)
+    return properties["multiprocessor_count"], properties["max_shared_mem"]
 
 
 @lru_cache(128)
