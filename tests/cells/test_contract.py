@@ -11,20 +11,23 @@ from safetensors.torch import load, save
 import rootward as rw
 
 INPUTS, HIDDEN, KINDS = 5, 7, 3
-SIZES = {"input_size": INPUTS, "hidden_size": HIDDEN, "kinds": KINDS, "edge_inputs": True}
-PUBLISHED = [
-    kind
-    for kind in map(vars(rw.cells).get, rw.cells.__all__)
-    if inspect.isclass(kind) and list(inspect.signature(kind).parameters)[:2] == ["input_size", "hidden_size"]
-]
-pytestmark = pytest.mark.parametrize("kind", PUBLISHED, ids=lambda kind: kind.__name__)
+CELLS = [kind for kind in map(vars(rw.cells).get, rw.cells.__all__) if inspect.isclass(kind)]
+pytestmark = pytest.mark.parametrize("kind", CELLS, ids=lambda kind: kind.__name__)
+
+
+class Kinds(torch.nn.Embedding):
+    def forward(self, node):
+        return super().forward(node.kind)
 
 
 def make(kind, seed=0, **options):
+    """A cell that needs an argument of a new name fails here, so none goes untested."""
     torch.manual_seed(seed)
-    cell = kind(**{name: SIZES[name] for name in inspect.signature(kind).parameters if name in SIZES} | options)
-    with torch.no_grad():
-        for weight in cell.parameters():  # weights that start alike would hide a wrong choice among them
+    known = {"input_size": INPUTS, "hidden_size": HIDDEN, "kinds": KINDS, "edge_inputs": True}
+    known |= {"shape": (2, 3), "slots": 2, "cell": rw.cells.Basic(INPUTS, HIDDEN), "features": Kinds(KINDS, INPUTS)}
+    cell = kind(**{name: known[name] for name in inspect.signature(kind).parameters if name in known} | options)
+    with torch.no_grad():  # weights that start alike would hide a wrong choice among them
+        for weight in [cell.weights] if isinstance(cell, rw.cells.MapUnits) else cell.parameters():
             weight += 0.1 * torch.randn_like(weight)
     return cell
 
@@ -56,7 +59,7 @@ def test_a_batch_equals_its_structures_and_a_saved_cell_equals_itself(kind):
     torch.testing.assert_close({name: torch.cat([part[name] for part in each]) for name in want}, want)
 
     other = make(kind, seed=1)
-    assert not torch.equal(states(other, structures)["h"], want["h"])
+    assert any(not torch.equal(state, want[name]) for name, state in states(other, structures).items())
     other.load_state_dict(load(save(cell.state_dict())))
     for copy in other, pickle.loads(pickle.dumps(cell)):
         torch.testing.assert_close(states(copy, structures), want, rtol=0, atol=0)
