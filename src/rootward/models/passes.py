@@ -35,7 +35,9 @@ class Passes(nn.Module):
 class Stacked(Passes):
     """Cells in layers: each reads the states of the one before as its `x`.
 
-    Irsoy and Cardie (2014), "Deep recursive neural networks for compositionality in language".
+    Irsoy and Cardie (2014), "Deep recursive neural networks for compositionality in language". For each layer l::
+
+        h^l = cell_l(h^(l-1), the children's h^l),  with h^0 = x
 
     Parameters
     ----------
@@ -63,7 +65,10 @@ class Stacked(Passes):
 class Bidirectional(Passes):
     """One cell up, then one down over its states, so that each node sees the whole tree. Returns both states.
 
-    Irsoy and Cardie (2013), "Bidirectional recursive neural networks for token-level labeling with structure".
+    Irsoy and Cardie (2013), "Bidirectional recursive neural networks for token-level labeling with structure"::
+
+        u = up(x, the children's u)
+        d = down(u, the parents' d)
     """
 
     def __init__(self, up: Cell, down: Cell) -> None:
@@ -80,7 +85,10 @@ class Sweeps(Passes):
 
     Li et al. (2022), "DeepGate: learning neural representations of logic gates". Each sweep reads, as its `x`, the
     node's input beside its state from the sweep before, which starts as zero. So both cells have the same width, and
-    take that many more inputs. Returns the states of the last sweep in each direction.
+    take that many more inputs. Returns the states of the last sweep in each direction. In round t::
+
+        u^t = up([x; d^(t-1)], the children's u^t)
+        d^t = down([x; u^t], the parents' d^t)
     """
 
     def __init__(self, up: Cell, down: Cell, rounds: int = 2) -> None:
