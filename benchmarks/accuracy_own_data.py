@@ -12,12 +12,13 @@ import random
 import runpy
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import GroupKFold, KFold, train_test_split
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict, train_test_split
 
 import rootward as rw
 from rootward.training.metrics import q_errors
@@ -42,6 +43,10 @@ def pooled_q_errors(plans, splits, params, groups=None):
     for train, test in splits:
         model = rw.Regressor(**params).fit(plans[train], TIME, groups=None if groups is None else groups[train])
         ratios += q_errors(model.predict(plans[test]), plans.globals[TIME][test]).tolist()
+    return summary(ratios)
+
+
+def summary(ratios):
     return {
         "median_q_error": np.median(ratios),
         "p90_q_error": np.quantile(ratios, 0.9),
@@ -59,6 +64,15 @@ def imdb(data, params, tune):
     return pooled_q_errors(plans, splits, params)
 
 
+def imdb_cost(data, params, tune):
+    """The planner's own cost, with a line fitted from its logarithm to that of the time."""
+    plans = rw.read(data / "query_plans_imdb" / "synthetic_plan.csv.gz")
+    costs, times = np.log(plans.nodes["Total Cost"][plans.roots])[:, None], plans.globals[TIME]
+    logs = cross_val_predict(LinearRegression(), costs, np.log(times), cv=KFold(5, shuffle=True, random_state=0))
+    return summary(q_errors(np.exp(logs), times))
+
+
+@cache
 def read_tpch(data):
     files = {int(path.name.split("_")[1]): path for path in (data / "query_plans_tpch").glob("query_*")}
     parts = [rw.read(files[number]) for number in sorted(files)]
@@ -124,6 +138,7 @@ TASKS = {
     "inex05": partial(inex, "05"),
     "inex06": partial(inex, "06"),
     "imdb": imdb,
+    "imdb-cost": imdb_cost,
     "tpch": tpch,
     "tpch-unseen": tpch_unseen,
     "orders": orders,

@@ -50,6 +50,18 @@ SHAPES = {
     "deep.conllu": lambda n: "".join(WORD.format(k + 1, k) for k in range(n)),
     "deep.csv": lambda n: "id,parent\n" + "".join(f"{k + 1},{k}\n" for k in range(n)),
     "deep.bench": lambda n: "INPUT(g0)\n" + "".join(f"g{k + 1} = NOT(g{k})\n" for k in range(n)),
+    "many.conllu": lambda n: (WORD.format(1, 0) + WORD.format(2, 1) + "\n") * (n // 2),
+    "wide.terms": lambda n: "f(" + "a," * n + "b)",
+    "many.inex": lambda n: "1:2(3($))\n" * (n // 2),
+    "deep.sexp": lambda n: "(a " * n + "b" + ")" * n,
+    "many.jsonl": lambda n: '{"a": 1}\n' * (n // 2),
+    "deep.plan": lambda n: '{"Plan": ' + '{"Node Type": "Sort", "Plans": [' * n + "]}" * n + "}",
+    "many.plan": lambda n: '[{"Plan": {"Node Type": "Result", "Total Cost": 1.5}}]\n' * n,
+    "wide.html": lambda n: "<html><body>" + "<p>a</p>" * n,
+    "edges.csv": lambda n: "source,target\n" + "".join(f"{k + 1},{k // 3}\n" for k in range(n)),
+    "deep.aag": lambda n: f"aag {n + 1} 1 0 0 {n}\n2\n" + "".join(f"{2 * k + 4} {2 * k + 2} 2\n" for k in range(n)),
+    "deep.obo": lambda n: "ontology: o\n\n" + "".join(f"[Term]\nid: T{k + 1}\nis_a: T{k}\n\n" for k in range(n)),
+    "many.smi": lambda n: "CCCCCCCCCO\n" * (n // 10),
     "wide.py": lambda n: "x = [" + "1," * n + "]",
     "wide.c": lambda n: "int x[] = {" + "1," * n + "};",
 }
@@ -85,33 +97,37 @@ def one_plan(data, repeats):
     print("\nOne TPC-H plan: {:.0f} us parsed, {:.0f} us from its text.".format(*(t / len(lines) * 1e6 for t in times)))
 
 
-def growth(folder, repeats, size):
+def growth(folder, repeats, size, memory):
     print(f"\n| input | ms at {size:,} nodes | time at 10x | memory at 10x |\n|---|---|---|---|")
     for name, make in SHAPES.items():
         runs, peaks = [], []
         for count in size, 10 * size:
             path = folder / f"{count}{name}"
             path.write_text(make(count))
-            runs.append(partial(read, path, max_depth=20 * size))
+            quick = {"descriptors": False} if name.endswith(".smi") else {}
+            runs.append(partial(read, path, max_depth=30 * size, **quick))
         small, large = fastest(runs, repeats)
-        for run in runs:
+        for run in runs if memory else ():
             tracemalloc.start()
             run()
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
-        print(f"| {name} | {small * 1e3:.1f} | {large / small:.1f}x | {peaks[1] / peaks[0]:.1f}x |")
+        space = f"{peaks[1] / peaks[0]:.1f}x" if memory else ""
+        print(f"| {name} | {small * 1e3:.1f} | {large / small:.1f}x | {space} |")
 
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--data", type=Path, required=True)
+    options.add_argument("--data", type=Path, help="without it, only the table of growth is printed")
     options.add_argument("--repeats", type=int, default=5)
     options.add_argument(
         "--nodes", type=int, default=10_000, help="the smaller size in the table of growth; 0 skips it"
     )
+    options.add_argument("--no-memory", action="store_true", help="skip tracing memory, which takes most of the time")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        beside_peers(arguments.data, Path(temporary), arguments.repeats)
-        one_plan(arguments.data, arguments.repeats)
+        if arguments.data:
+            beside_peers(arguments.data, Path(temporary), arguments.repeats)
+            one_plan(arguments.data, arguments.repeats)
         if arguments.nodes:
-            growth(Path(temporary), arguments.repeats, arguments.nodes)
+            growth(Path(temporary), arguments.repeats, arguments.nodes, not arguments.no_memory)

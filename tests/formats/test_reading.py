@@ -1,6 +1,7 @@
 """What every reader promises."""
 
 import bz2
+import gc
 import gzip
 import json
 import lzma
@@ -142,3 +143,10 @@ def test_ids_leave_out_the_folders_that_all_files_share(tmp_path, name, text, en
     assert read(tmp_path).globals["id"].tolist() == [f"one/{name}{end}", f"other/{name}{end}"]
     alone = read(tmp_path / "one" / name, labels={f"one/{name}{end}": 5})
     assert (alone.globals["id"][0], alone.globals["label"][0]) == (name + end, 5)
+
+
+def test_the_garbage_collector_runs_between_chunks_and_after_an_error(save):
+    assert all(gc.isenabled() for _ in stream(save("a.ptb", "(a b)\n" * 5), chunk_nodes=1))
+    with pytest.raises(FormatError):
+        read(save("b.ptb", "(a b"))
+    assert gc.isenabled()

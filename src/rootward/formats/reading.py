@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import gc
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from itertools import chain, islice
 from typing import Any
@@ -165,6 +167,15 @@ class _Job:
 
     def batches(self) -> Iterator[Structures]:
         """Untyped structures, in order."""
+        batches = self._batches()
+        while True:
+            with _collector_paused():
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+    def _batches(self) -> Iterator[Structures]:
         self.skipped, empty = [], True
         for file in self.files:
             for numbered in _batched(self._records(file)):
@@ -251,6 +262,18 @@ class _Job:
     def report(self) -> None:
         if self.labels:
             self.labels.report()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A parser's many small lists set off Python's search for cycles, which took most of the time on large records."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def _common_folder(files: list[File]) -> str:
