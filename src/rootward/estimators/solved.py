@@ -14,10 +14,10 @@ LAYERS = 3
 CASCADES = {
     "hidden_size": 64,
     "input_size": 32,
-    "epochs": 64,
+    "epochs": 24,
     "batch_size": 128,
     "learning_rate": 0.1,
-    "weight_decay": 0.1,
+    "weight_decay": 1.0,
 }
 
 

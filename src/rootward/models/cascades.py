@@ -56,6 +56,7 @@ class Cascade(Passes):
     returns : (nodes, units)
     """
 
+    ordered: Tensor
     units: Tensor
     weights: Tensor
     loops: Tensor
@@ -77,6 +78,7 @@ class Cascade(Passes):
         self.unit, self.spread = CascadeUnits(1), Spread(self.channels)
         # The inputs and a constant unit come first, as in `Frozen.table`.
         width = input_size + (most_units + 1) * (1 + self.channels * (1 + contextual))
+        self.register_buffer("ordered", torch.tensor(True))
         self.register_buffer("units", torch.tensor(0))
         self.register_buffer("weights", torch.zeros(most_units, width))
         self.register_buffer("loops", torch.zeros(most_units, self.channels))
@@ -104,7 +106,7 @@ class Frozen:
         channels = [x.new_ones(structures.num_edges, 1)]
         if cascade.slots > 1:
             slot = torch.tensor(np.minimum(structures.position, cascade.slots - 1), device=x.device)
-            channels.append(functional.one_hot(slot, cascade.slots).to(x))
+            channels.append(functional.one_hot(slot, cascade.slots).to(x) * cascade.ordered)
         if edges is not None:
             channels.append(edges.repeat(1, EDGE_CHANNELS)[:, :EDGE_CHANNELS])
         self.channels = torch.cat(channels, 1)

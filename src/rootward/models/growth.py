@@ -30,16 +30,17 @@ class CascadeNetwork(SolvedNetwork):
 
 
 class Growth:
-    """Adds units until the held-out error stops falling, and keeps those up to the best.
+    """Adds units until the error stops falling, and keeps those up to the best.
 
     Fahlman and Lebiere (1990), "The cascade-correlation learning architecture". A pool of candidates is trained, for
     `settings.epochs` steps, to correlate with what the readout still gets wrong. The best is frozen, and the readout
-    is solved again. Without held-out data, the leave-one-out error takes its place.
+    is solved again. The error is the mean of the held-out one, which on small data is noisy, and the readout's
+    leave-one-out error, which flatters, since the units have seen those labels.
 
     Attributes
     ----------
     history : list of dict
-        For each number of `units`, the readout's leave-one-out `loss` and its held-out `error`.
+        For each number of `units`, the readout's leave-one-out `loss` and that `error`.
     best : dict or None
         The entry of `history` that `run` leaves in the network, even when it ends with an exception.
     """
@@ -50,6 +51,7 @@ class Growth:
         assert isinstance(network.body, Cascade)
         self.cascade, self.readout, self.settings, self.seed = network.body, network.readout, settings, seed
         self.solver, self.pool = Solver(network, training, checking, seed), CascadeUnits(POOL)
+        self.cascade.ordered.fill_(self.solver.ordered)
         self.training = [_Growing(network, self.cascade, part) for part in self.solver.training]
         self.held = [_Growing(network, self.cascade, part) for part in self.solver.held]
         self.history: list[dict[str, Any]] = []
@@ -61,15 +63,14 @@ class Growth:
             weights, loops = self._recruit(solution)
             self.cascade.weights[unit, : len(weights)], self.cascade.loops[unit] = weights, loops
             for part in (*self.training, *self.held):
-                part.states = torch.cat([part.states, part.frozen.extend(unit)], 1)
-                part.rows = self.readout.rows(part.frozen.structures, part.states, part.context, self.readout.pooling)
+                part.extend(unit)
             [solution] = self.solver.solve(*([[part.rows] for part in side] for side in (self.training, self.held)))
 
             entry = {"epoch": unit + 1, "step": (unit + 1) * self.settings.epochs, "units": unit + 1}
-            self.history.append(entry | {"loss": solution.errors[0], "error": solution.errors[-1]})
+            self.history.append(entry | {"loss": solution.errors[0], "error": solution.error})
             if progress:
-                print(f"unit {unit + 1}: error {solution.errors[-1]:.4g}", file=sys.stderr)
-            if self.best is None or solution.errors[-1] < self.best["error"]:
+                print(f"unit {unit + 1}: error {solution.error:.4g}", file=sys.stderr)
+            if self.best is None or solution.error < self.best["error"]:
                 solution.install(self.readout, self.readout.pooling)
                 self.cascade.units.fill_(unit + 1)
                 self.best = self.history[-1]
@@ -78,55 +79,36 @@ class Growth:
 
     def _recruit(self, solution: Solution | None) -> tuple[Tensor, Tensor]:
         """Train a pool of candidates, and return the weights of the best."""
-        parts, device = self.training, self.cascade.weights.device
-        residuals, weights = [], []
+        parts, steps, winner = self.training, self.settings.epochs, 0
         for part in parts:
-            goals = self.solver.goals(part.truth)
-            residual = (
-                goals - torch.addmm(solution.bias, part.rows.cpu().double(), solution.weight) if solution else goals
-            )
-            weight = part.weights.repeat_interleave(goals.shape[1] // part.weights.shape[1], 1)
-            residuals.append((residual * weight).float().to(device))
-            weights.append(part.weights.mean(1, keepdim=True).float().to(device))
+            part.aim(self.solver.goals(part.truth), solution)
         sample = torch.cat([part.frozen.table for part in parts[:8]])
         candidates = Candidates(POOL, sample, self.cascade.channels, parts[0].inputs)
+        runs = _runs(parts, self.settings.batch_size)
 
-        def merits(chosen: range) -> Tensor:
-            """How much of the squared residual each candidate would explain, as a share."""
-            rows = []
-            for number in chosen:
-                frozen = parts[number].frozen
-                states = frozen.states(self.pool, *candidates())
-                rows.append(self.readout.rows(frozen.structures, states, None, self.readout.pooling))
-            values, residual, weight = (
-                torch.cat(each)
-                for each in (rows, residuals[chosen.start : chosen.stop], weights[chosen.start : chosen.stop])
-            )
-            values = values - (values * weight).sum(0) / (weight.sum() + 1e-12)
-            explained = (values.T @ residual).square().sum(1) / ((values.square() * weight).sum(0) + 1e-3)
-            return explained.view(-1, POOL).sum(0) / (residual.square().sum() + 1e-12)
-
-        runs = _runs([len(residual) for residual in residuals], self.settings.batch_size)
-        best = 0
+        def loss(step: np.ndarray) -> Tensor:
+            return -self._merits(candidates, runs[(len(self.history) * steps + step[0]) % len(runs)]).sum()
 
         @torch.no_grad()
         def validate() -> dict[str, float]:
-            nonlocal best
-            merit, best = merits(range(len(parts))).max(0)
+            nonlocal winner
+            merit, winner = self._merits(candidates, parts).max(0)
             return {"error": -merit.item()}
 
         # The items are the steps, so that the parts keep their schedules and the pool is judged only once.
-        start = len(self.history) * self.settings.epochs
-        Descent(
-            candidates,
-            lambda steps: -merits(runs[(start + steps[0]) % len(runs)]).sum(),
-            np.ones(self.settings.epochs, np.int64),
-            validate,
-            replace(self.settings, batch_size=1, epochs=1),
-            self.seed,
-        ).run()
-        weights_, loops = candidates()
-        return weights_[best].detach(), loops[best].detach()
+        one_pass = replace(self.settings, batch_size=1, epochs=1)
+        Descent(candidates, loss, np.ones(steps, np.int64), validate, one_pass, self.seed).run()
+        weights, loops = candidates()
+        return weights[winner].detach(), loops[winner].detach()
+
+    def _merits(self, candidates: Candidates, parts: list[_Growing]) -> Tensor:
+        """The share of the squared residual that each candidate would explain."""
+        weights, loops = candidates()
+        values = torch.cat([part.pooled(part.frozen.states(self.pool, weights, loops)) for part in parts])
+        residual, weight = torch.cat([part.residual for part in parts]), torch.cat([part.weight for part in parts])
+        values = values - (values * weight).sum(0) / (weight.sum() + 1e-12)
+        explained = (values.T @ residual).square().sum(1) / ((values.square() * weight).sum(0) + 1e-3)
+        return explained.view(-1, POOL).sum(0) / (residual.square().sum() + 1e-12)
 
 
 class _Growing:
@@ -136,15 +118,32 @@ class _Growing:
         batch, self.truth, self.weights = part
         x = network.nodes(batch.nodes)
         self.frozen = Frozen(cascade, batch.structures, x, network.edges(batch.edges) if batch.edges else None)
-        self.context, self.inputs = network.context(batch), x.shape[1]
+        self.readout, self.context, self.inputs = network.readout, network.context(batch), x.shape[1]
         self.states = self.rows = x[:, :0]
+        self.weight = self.weights.mean(1, keepdim=True).to(x)
+
+    def pooled(self, states: Tensor, context: Tensor | None = None) -> Tensor:
+        return self.readout.rows(self.frozen.structures, states, context, self.readout.pooling)
+
+    def extend(self, unit: int) -> None:
+        self.states = torch.cat([self.states, self.frozen.extend(unit)], 1)
+        self.rows = self.pooled(self.states, self.context)
+
+    def aim(self, goals: Tensor, solution: Solution | None) -> None:
+        """Keep, as `residual`, what the readout still gets wrong, times each label's weight."""
+        if solution:
+            goals = goals - torch.addmm(solution.bias, self.rows.cpu().double(), solution.weight)
+        self.residual = (goals * self.weights.repeat_interleave(goals.shape[1] // self.weights.shape[1], 1)).to(
+            self.rows
+        )
 
 
-def _runs(rows: list[int], least: int) -> list[range]:
+def _runs(parts: list[_Growing], least: int) -> list[list[_Growing]]:
     """Runs of parts with at least `least` labels each, since a correlation over a few would be noise."""
-    starts, total = [0], 0
-    for number, count in enumerate(rows):
-        if (total := total + count) >= least:
-            starts, total = [*starts, number + 1], 0
-    starts = starts[:-1] or [0]  # the last run takes what is left over
-    return [range(*ends) for ends in zip(starts, [*starts[1:], len(rows)], strict=True)]
+    runs, total = [list[_Growing]()], 0
+    for part in parts:
+        runs[-1].append(part)
+        if (total := total + int(part.weight.count_nonzero())) >= least:
+            runs, total = [*runs, []], 0
+    *full, rest = runs
+    return [*full[:-1], full[-1] + rest] if full else [rest]

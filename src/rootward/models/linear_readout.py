@@ -172,11 +172,15 @@ class Solver:
     ----------
     training, held : list of Part
         The data in a random order. `solve` takes features for these.
+    ordered : bool
+        Whether the order of children is the data's own.
     """
 
     def __init__(self, network: SolvedNetwork, training: Supervision, checking: Supervision, seed: int) -> None:
         self.target = target = training.target
         self.training = _parts(network, training, seed)
+        # Rooting a tree at its centre leaves the children in an order that means nothing.
+        self.ordered = not any(isinstance(part.batch, Arranged) for part in self.training)
         self.held = [] if checking is training else _parts(network, checking, seed, JUDGED_ROWS)
         # Outputs share their sums of products, unless they differ in which labels are missing or in their weights.
         alike: dict[bytes, list[int]] = {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rootward.cells.maps import MapUnits
 from rootward.engine import fold
@@ -16,6 +17,7 @@ from rootward.structures import Structures
 
 ROWS_PER_NEIGHBOURHOOD = 30  # what a pass needs to see; wide neighbourhoods so need only a sample of large data
 FAINTEST = 1e-200  # a unit with less pull on it than this stays where it is
+NUDGE = 0.01  # parts an idle unit from the busy one that it would else equal, so that rounding picks no winner
 RANKS = 8  # ranges of the gas; units ranked further off are not moved
 
 
@@ -34,14 +36,16 @@ def organise(cell: MapUnits, samples: Sequence[Sample], epochs: int, radius: flo
     `exp(-rank / radius)` (Cottrell, Hammer, Hasenfuß and Villmann, 2006). The radius shrinks to the one given.
     """
     units, inputs = len(cell.weights), samples[0].x
-    start = inputs[torch.randint(len(inputs), (units,))]
-    cell.weights[:, : cell.input_size] = start + 1e-3 * torch.randn_like(start)  # equal units would never part
-    widest = max(units / 8 if gas else max(cell.shape) / 3, radius)
+    cell.weights[:, : cell.input_size] = inputs[torch.randint(len(inputs), (units,))]
+    idle, outputs = torch.ones(units, dtype=torch.bool), ["point", "winner", *["distances"] * gas]
+    _nudge(cell.weights, idle)
+    widest = max(units / 2 if gas else max(cell.shape) / 3, radius)
     for epoch, reach in enumerate(np.geomspace(radius, widest, epochs)[::-1].tolist(), 1):
         sums = torch.zeros(units, cell.weights.shape[1] + 1, dtype=torch.float64)  # the last column counts
         wanted = ROWS_PER_NEIGHBOURHOOD * units / reach ** (1 if gas else 2) if epoch < epochs else math.inf
         for structures, x, weights in samples:
-            states = fold(cell, structures, x=x, only=["point", "distances" if gas else "winner"], share=False)
+            states = fold(cell, structures, x=x, only=outputs, share=False)
+            idle[states.winner] = False
             rows = torch.cat([states.point * weights, weights], 1)
             if gas:
                 sums += _by_rank(states.distances, reach).T @ rows
@@ -52,7 +56,14 @@ def organise(cell: MapUnits, samples: Sequence[Sample], epochs: int, radius: flo
         sums = sums if gas else _blurred(sums, cell.shape, reach)
         pull = sums[:, -1:]
         cell.weights.copy_(torch.where(pull > FAINTEST, sums[:, :-1] / pull, cell.weights))
+        _nudge(cell.weights, idle)
+        idle.fill_(True)
         yield reach
+
+
+def _nudge(weights: Tensor, chosen: Tensor) -> None:
+    moved = weights[chosen]
+    weights[chosen] = moved + NUDGE * functional.normalize(torch.randn_like(moved))
 
 
 def _by_rank(distances: Tensor, reach: float) -> Tensor:

@@ -87,8 +87,9 @@ class Search:
         chosen = {"ordered": False, "degree": usual, "input_scale": 1.0}
         changes: list[dict[str, Any]] = [{}]
         degrees = {largest}
-        if not self.network.undirected and largest > 1:
+        if self.solver.ordered and largest > 1:
             changes.append({"ordered": True})
+        if not self.network.undirected:
             degrees.add(1)  # on a graph, a plain mean would settle very slowly
         changes += [{"degree": degree} for degree in sorted(degrees - {usual})]
         changes += [{"input_scale": 0.3}, {"input_scale": 3.0}]

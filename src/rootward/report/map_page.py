@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
+from rootward.errors import DataError
 from rootward.estimators.maps import SelfOrganisingMap
 from rootward.models.map_inputs import Nodes
+from rootward.report.colours import palette, written
 from rootward.report.pages import write_page
 from rootward.structures import Structures, topology
 from rootward.structures.drawing import shown, svg
-from rootward.training import metrics
 from rootward.training.targets import Classes
-from rootward.training.vocabulary import spelled
 
 EXAMPLES = 3  # subtrees of a unit
 DRAWN_NODES = 20_000  # on the whole page, unless that leaves a subtree fewer than the least
 LEAST_NODES, MOST_NODES = 7, 40  # of a subtree
-COLOURS = 12  # in map.css; rarer classes are grey
 
 
 def write_map(path: str | os.PathLike[str], model: SelfOrganisingMap, structures: Structures) -> None:
     """Write one HTML file that shows where these structures and all their subtrees lie on a fitted map."""
+    if not (isinstance(structures, Structures) and len(structures)):
+        raise DataError("the page of a map needs Structures, and at least one.")
     nodes, winners, distances = model.match(structures)
     count, grid = model.grid_.size, model.grid_.ravel()
     hits, roots = (np.bincount(each, minlength=count) for each in (winners, winners[nodes.tops()]))
@@ -34,11 +34,12 @@ def write_map(path: str | os.PathLike[str], model: SelfOrganisingMap, structures
         "U-matrix": _shades(heights / (heights.max() or 1), "var(--ink)"),
         "Hits": _shades(np.log1p(hits[grid]) / np.log1p(max(hits.max(), 1)), "var(--accent)"),
     }
-    legend: dict[str, str] = {}
+    legend, labels = dict[str, str](), [""] * count
     if model.labels_ is not None:
-        fills, legend = _label_colours(model, hits if model.level_ == "nodes" else roots)
-        panels["Labels"] = [fills[unit] for unit in grid]
-    labels = [None] * count if model.labels_ is None else list(map(_written, model.labels_.tolist()))
+        classes, used = isinstance(model.target_, Classes), hits if model.level_ == "nodes" else roots
+        colour, legend = palette(model.labels_.repeat(used), classes)
+        panels["Labels"] = [colour(model.labels_[unit]) if used[unit] else "var(--blank)" for unit in grid]
+        labels = [written(label, classes) for label in model.labels_.tolist()]
     write_page(
         path,
         "map.html",
@@ -55,32 +56,8 @@ def write_map(path: str | os.PathLike[str], model: SelfOrganisingMap, structures
     )
 
 
-def _written(label: Any) -> str:
-    return metrics.written("", label) if isinstance(label, float) else shown(spelled(label), 40)
-
-
 def _shades(shares: np.ndarray, colour: str) -> list[str]:
     return [f"color-mix(in srgb,{colour} {share:.0%},var(--blank))" for share in shares.tolist()]
-
-
-def _label_colours(model: Any, hits: np.ndarray) -> tuple[list[str], dict[str, str]]:
-    """A fill for each unit, and the legend. Units that won nothing which a label is about stay blank."""
-    labels = model.labels_.tolist()
-    if isinstance(model.target_, Classes):
-        common = [label for label, _ in Counter(model.labels_.repeat(hits).tolist()).most_common()]
-        colours = {label: f"var(--class{number})" for number, label in enumerate(common[:COLOURS])}
-        fills = [colours.get(label, "var(--faint)") for label in labels]
-        legend = {_written(label): colour for label, colour in colours.items()}
-        legend |= {"all others": "var(--faint)"} if len(common) > COLOURS else {}
-    else:
-        known = np.sort(model.labels_[hits > 0])  # by rank, since amounts can span orders of magnitude
-
-        def fill(value: float) -> str:
-            return f"color-mix(in srgb,var(--raises) {known.searchsorted(value) / len(known):.0%},var(--lowers))"
-
-        fills = list(map(fill, labels))
-        legend = {_written(value): fill(value) for value in np.quantile(known, np.linspace(0, 1, 5)).tolist()}
-    return [fill if hit else "var(--blank)" for fill, hit in zip(fills, hits, strict=True)], legend
 
 
 def _examples(
