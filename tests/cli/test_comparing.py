@@ -42,7 +42,7 @@ def test_pairs(tmp_path):
     assert float(found[0]["probability_clone"]) > 0.5
     run("train code --pairs pairs.csv --from model -o again --epochs 1")
     assert "needs --pairs" in run("predict model code", 2)
-    assert "no `explain`" in run("explain model code", 1)
+    assert "holds a Matcher" in run("explain model code", 1)
     assert "is one of the inputs" in run("predict model code --pairs new.csv -o new.csv", 2)
     assert "--folds cannot be used" in run("train code --pairs pairs.csv --folds 2", 2)
 

@@ -94,6 +94,7 @@ def test_fit_holds_out_whole_groups():
     [
         "a,b,label\ns0,s2,0.5\ns1,s0,2\n",
         "Pairs\n\nLabel;First;Second\r\n0,5;s0;s2\r\n\r\n2;s1;s0\r\n",
+        "pair,a,b,note,score\n1,s0,s2,,0.5\n2,s1,s0,checked,2\n",
         ",left,right,relatedness\n0,s0,s2,0.5\n1,s1,s0,2\n",
     ],
 )
@@ -113,7 +114,7 @@ def test_a_frames_numbers_are_ids():
     [
         ("s0,s1,yes\ns1,s2,no\n", "Put a header"),
         ("a,b,label\ns0,s1,1\ns0,s7,0\n", "line 3: 's7' matches none"),
-        ("n,a,b,label\n1,s0,s1,1\n", "two ids and at most a label"),
+        ("n,a,b,label\ns2,s0,s1,1\n", "two columns that hold only ids"),
     ],
 )
 def test_bad_tables(text, message, tmp_path):

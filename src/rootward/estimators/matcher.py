@@ -57,6 +57,7 @@ class Matcher(Neural):
     ['alike', 'unlike']
     """
 
+    dropout: float | None = 0.0  # noise in a vector would stand between even two copies of one structure
     task: str | None = None
     symmetric: bool = True
     class_weight: str | dict[Any, float] | None = None
@@ -126,6 +127,7 @@ class Matcher(Neural):
 
     def _objective(self, network: Network, train: Encoded, held: Encoded | None, seed: int) -> Objective:
         training = self._supervision(network, train)
+        training.orient()
         sizes = train.batch.structures.sizes[training.examples.ends].sum(1)
         return Objective(training.loss, sizes, self._supervision(network, held or train).validate)
 
@@ -140,7 +142,7 @@ def _labelled(structures: Structures, pairs: Any, sample_weight: Any = None) -> 
     """The ends of the pairs, and their labels and weights on a stand-in structure for each."""
     ends, labels, name = read_pairs(pairs, structures)
     if labels is None:
-        raise DataError("these pairs have no labels. Add a third column that holds them.")
+        raise DataError("these pairs have no labels. Add a column called label, or name theirs with --target.")
     if isinstance(sample_weight, str):
         raise DataError("the weights of pairs cannot be a column of the structures. Give a number for each pair.")
     stand_ins = Structures.from_lengths(np.ones(len(ends), np.int64))

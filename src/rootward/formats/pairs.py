@@ -66,9 +66,14 @@ def _from_table(source: Any, structures: Structures, label: str | None) -> Pairs
     usual = _LABEL_NAMES if label is None else [simplified(label)]
     at = next((simple.index(name) for name in usual if name in simple), places[2] if len(places) == 3 else None)
     sides = [place for place in places if place != at]
-    if len(sides) != 2 or not rows:
+    if len(sides) > 2:
+        sides = [side for side in sides if all(plain_key(cells[side]) in finder.numbers for _, cells in rows)]
+    if not rows:
+        raise DataError(f"{origin} has a header, but no pairs.")
+    if len(sides) != 2:
         raise DataError(
-            f"{origin} needs rows with two ids and at most a label, but has {len(rows):,} rows of: {', '.join(names)}."
+            f"{origin} needs two columns that hold only ids of the structures, such as {finder.example!r}, but has "
+            f"{len(sides)} among: {', '.join(names)}."
         )
     ends = finder.ends([[cells[side] for side in sides] for _, cells in rows], [f"{origin}, {at}" for at, _ in rows])
     if at is None:

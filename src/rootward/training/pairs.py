@@ -23,7 +23,8 @@ from rootward.training.supervision import Supervision, infer
 from rootward.training.targets import Amounts, Classes, Target
 
 PAIRS_AT_ONCE = 16_384
-PACE = 10.0  # the few weights of the distance have far to go
+PACE, BIAS_PACE = 10.0, 3.0  # the few weights of the distance have far to go
+ORIENTING_PAIRS = 1000
 NEAREST = 1e-6  # a squared distance
 
 
@@ -82,16 +83,30 @@ class Comparison(nn.Module):
         self.symmetric, self.width = symmetric, width
         self.hidden = nn.Linear((2 if symmetric else 3) * width, width)
         self.from_hidden = nn.Linear(width, outputs, bias=False)
-        self.from_distance = nn.Linear(2, outputs, bias=False)
-        for layer in self.from_hidden, self.from_distance:  # only the labels can tell which class is the near one
-            nn.init.zeros_(layer.weight)
+        self.slope, self.bias = nn.Parameter(torch.zeros(outputs)), nn.Parameter(torch.zeros(outputs))
+        nn.init.zeros_(self.from_hidden.weight)
+
+    @torch.no_grad()
+    def orient(self, first: Tensor, second: Tensor, wishes: Tensor) -> None:
+        """Let each output start by following the distance in the way that the labels ask: `wishes` is where they pull.
+
+        Left to gradient descent, the slope can take the wrong sign from the mere shares of the classes, and the network
+        then learns to push alike structures apart.
+        """
+        distance = _distance(first, second)
+        slope = ((distance - distance.mean()) * wishes).sum(0)
+        self.slope.copy_(functional.normalize(slope, dim=0, eps=1e-30) / PACE)
+        self.bias.copy_(-self.slope * distance.mean() / BIAS_PACE)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         difference = first - second
         parts = [first * second * self.width**0.5, difference.abs(), *([] if self.symmetric else [difference])]
         hidden = self.hidden(torch.cat(parts, 1) * self.width**0.5).relu()
-        distance = difference.square().sum(1, keepdim=True).add(NEAREST).log()
-        return self.from_hidden(hidden) + PACE * self.from_distance(functional.pad(distance, (0, 1), value=3.0))
+        return self.from_hidden(hidden) + PACE * (self.slope * _distance(first, second) + BIAS_PACE * self.bias)
+
+
+def _distance(first: Tensor, second: Tensor) -> Tensor:
+    return (first - second).square().sum(1, keepdim=True).add(NEAREST).log()
 
 
 class PairNetwork(Network):
@@ -141,6 +156,20 @@ class PairSupervision(Supervision):
     def outputs(self, chosen: np.ndarray) -> Tensor:
         used, ends = distinct(self.examples.ends[chosen])
         return compare(self.network, self.network.summary(self.batch[used]), ends)
+
+    def orient(self) -> None:
+        """Prepare the comparison, unless it has been trained before."""
+        network, comparison = self.network.eval(), self.network.readout.comparison
+        if comparison.slope.any():
+            return
+        sample = np.random.default_rng(0).permutation(len(self.truth))[:ORIENTING_PAIRS]
+        used, ends = distinct(self.examples.ends[sample])
+        vectors, outputs = infer(network, network.summary, self.batch[used]), torch.zeros(len(ends), self.target.size)
+        losses = self.target.loss(outputs.requires_grad_(), torch.from_numpy(self.truth[sample]))
+        (gradient,) = torch.autograd.grad(losses, outputs, torch.from_numpy(self.weights[sample]))
+        comparison.orient(
+            *(x.to(comparison.slope.device) for x in (vectors[ends[:, 0]], vectors[ends[:, 1]], -gradient))
+        )
 
     def all_outputs(self) -> Tensor:
         return compare_all(self.network, infer(self.network, self.network.summary, self.batch), self.examples.ends)
