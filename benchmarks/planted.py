@@ -3,11 +3,14 @@
     python benchmarks/planted.py [--seeds 3] [MODEL ...]
 
 Synthetic trees are positive if and only if they hold the subtree a(b, c). Every tree also holds those three labels in
-other arrangements, so counting labels does not help.
+other arrangements, so counting labels does not help. With --report, the last model also explains one
+tree of 50,000 nodes, writes that page, and times it in Chromium, which takes `playwright`.
 """
 
 import argparse
+import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -46,15 +49,33 @@ def found(explanation):
     return trees.nodes["planted"][strongest].mean()
 
 
+def time_page(path):
+    from playwright.sync_api import sync_playwright
+
+    frame = "() => { const t = performance.now(); paint(); pen.getImageData(0, 0, 1, 1); return performance.now() - t }"
+    with sync_playwright() as playwright:
+        options = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options).new_page()
+        started = time.perf_counter()
+        page.goto(path.resolve().as_uri())
+        page.evaluate("new Promise(requestAnimationFrame)")
+        print(f"the page of {path.stat().st_size / 1e6:.1f} MB opens in {time.perf_counter() - started:.2f} s")
+        for button, view in ("#unfold", "all nodes in view"), ("#strongest", "zoomed in"):
+            page.click(button)
+            print(f"a frame, {view}: {np.median([page.evaluate(frame) for _ in range(5)]):.0f} ms")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=["auto"])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--report", metavar="FILE")
     arguments = parser.parse_args()
     for name in arguments.models:
         for seed in range(arguments.seeds):
             train, test = planted_trees(2000, 2 * seed), planted_trees(1000, 2 * seed + 1)
             model = rw.Classifier(name, use="label", random_state=seed).fit(train, "positive")
+            model.explain(test[:2])  # compiles the kernels
             positive, started = test[test.globals["positive"]], time.perf_counter()
             explanation = model.explain(positive, of=True)
             speed = positive.num_nodes / (time.perf_counter() - started)
@@ -64,6 +85,12 @@ def main():
                 f"(by chance {np.mean(3 / positive.sizes):.1%}), sums off by at most "
                 f"{abs(total - explanation.value).max():.4f}, {speed:,.0f} nodes a second"
             )
+    if arguments.report:
+        tree, started = planted_trees(2, sizes=(49_991, 49_992))[1], time.perf_counter()
+        hit = found(model.explain(tree, of=True))
+        print(f"{tree.num_nodes:,} nodes: explained in {time.perf_counter() - started:.1f} s, found {hit:.0%}")
+        rw.write_report(arguments.report, model, tree)
+        time_page(Path(arguments.report))
 
 
 if __name__ == "__main__":

@@ -109,3 +109,13 @@ def test_a_node_of_a_graph_is_explained_by_its_neighbourhood():
 def test_refusals(model, options, message):
     with pytest.raises(rw.DataError, match=message):
         model.explain(planted_trees(1), **options)
+
+
+def test_a_model_that_ignores_the_size_of_its_inputs_is_refused():
+    class Signs(torch.nn.Module):
+        def forward(self, batch, x, edges):
+            return x.sign()
+
+    trees = pairs(12)
+    with pytest.raises(rw.DataError, match="cannot be explained"):
+        rw.Regressor(Signs(), epochs=1).fit(trees, "total").explain(trees)

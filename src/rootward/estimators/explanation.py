@@ -76,14 +76,7 @@ def explain(model: Any, structures: Structures, of: Any = None, node: Any = None
         ]
     contributions, baseline, value, chosen, alone, likeliest = map(np.concatenate, zip(*found, strict=True))
 
-    total, size = (np.bincount(structures.owner, each, len(whole)) for each in (contributions, abs(contributions)))
-    if (missed := ~(abs(baseline + total - value) <= 0.05 * size + 1e-3 * abs(value))).any():
-        warnings.warn(
-            f"the contributions in structure {missed.argmax()} miss its value by over 5%: the model changes too "
-            "abruptly between blank nodes and these.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+    _require_sums(structures, contributions, baseline, value)
     classes = None if names is None else names[chosen]
     subtree_classes = None if names is None else np.append(names.astype(object), None)[likeliest]
     return Explanation(structures, value, baseline, contributions, alone, classes, subtree_classes, node)
@@ -96,6 +89,19 @@ def _class_number(names: np.ndarray | None, of: Any) -> int:
     if spelled(of) not in spellings:
         raise DataError(f"the model has no class {of!r}. It has: {', '.join(spellings)}.")
     return spellings.index(spelled(of))
+
+
+def _require_sums(structures: Structures, contributions: np.ndarray, baseline: np.ndarray, value: np.ndarray) -> None:
+    """Blank out the contributions that do not add up, and refuse if that is most of them."""
+    total, size = (np.bincount(structures.owner, each, len(value)) for each in (contributions, abs(contributions)))
+    missed = ~(abs(baseline + total - value) <= 0.05 * size + 1e-3 * abs(value))
+    cause = "leaps between blank nodes and the real ones, so the contributions do not add up to it"
+    if 2 * missed.sum() > len(value):
+        raise DataError(f"this model cannot be explained here: its prediction {cause}. Try another model.")
+    if missed.any():
+        contributions[missed[structures.owner]] = np.nan
+        message = f"the prediction for structure {missed.argmax()} {cause}. They are NaN in {missed.sum():,} such."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def require_output(model: Any, output: int) -> None:

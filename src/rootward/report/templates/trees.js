@@ -19,7 +19,7 @@ function element(tag, ...content) {
 function amount(value, signed = false) {
   if (value === null) return "not computed";
   const sign = value < 0 ? "\u2212" : signed ? "+" : "", size = Math.abs(value);
-  if (tree.class !== null) return `${sign}${(100 * size).toFixed(1)}%`;
+  if (tree.class !== null) return size < 0.0005 ? "0%" : `${sign}${(100 * size).toFixed(1)}%`;
   const digits = { maximumSignificantDigits: size < 100 ? 3 : 4 };
   return sign + size.toLocaleString("en", size && size < 1e-4 ? { ...digits, notation: "scientific" } : digits);
 }
@@ -126,8 +126,14 @@ function fit() {
   look(tree.width / 2, tree.height / 2, Math.min(...room(), 1.2));
 }
 
+// As near the middle as the node can come while the tree still fills the canvas.
 function centre(row, scale) {
-  look(tree.x[row], tree.y[row], scale);
+  const within = (at, length, pixels) => {
+    const reach = Math.min(pixels / 2 / scale - ROW, length / 2);
+    return Math.min(Math.max(at, reach), length - reach);
+  };
+  const x = within(tree.x[row], tree.width, canvas.clientWidth);
+  look(x, within(tree.y[row], tree.height, canvas.clientHeight), scale);
 }
 
 function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
