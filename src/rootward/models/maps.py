@@ -56,6 +56,9 @@ def organise(cell: MapUnits, samples: Sequence[Sample], epochs: int, radius: flo
         sums = sums if gas else _blurred(sums, cell.shape, reach)
         pull = sums[:, -1:]
         cell.weights.copy_(torch.where(pull > FAINTEST, sums[:, :-1] / pull, cell.weights))
+        if gas and epoch < epochs:  # no lattice holds an idle unit, so it can go where the map fits worst
+            worst = states.distances.amin(1).argsort(descending=True)[: int(idle.sum())]
+            cell.weights[idle.nonzero()[: len(worst), 0]] = states.point[worst]
         _nudge(cell.weights, idle)
         idle.fill_(True)
         yield reach
