@@ -42,13 +42,14 @@ def their_runs(cell, x):
     from reservoirpy import nodes
     from reservoirpy.jax import nodes as jax_nodes
 
+    units = cell.from_input.out_features
     inputs = {"Win": cell.from_input.weight.numpy(), "bias": cell.from_input.bias.numpy(), "dtype": np.float32}
     if cell.from_children:
         links = jax_links = cell.contraction * cell.from_children.weight.numpy()
     else:
-        links = sparse.csr_array(cell.contraction * np.roll(np.eye(len(inputs["bias"]), dtype=np.float32), 1, 0))
+        links = sparse.csr_array(cell.contraction * np.roll(np.eye(units, dtype=np.float32), 1, 0))
         jax_links = BCOO.from_scipy_sparse(links)
-    plain, compiled = nodes.Reservoir(W=links, **inputs), jax_nodes.Reservoir(W=jax_links, **inputs)
+    plain, compiled = nodes.Reservoir(W=links, **inputs), jax_nodes.Reservoir(units, W=jax_links, **inputs)
     for node in plain, compiled:
         node.initialize(x[0])
 
