@@ -4,6 +4,7 @@ import sysconfig
 import zlib
 from collections import Counter, defaultdict
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,10 @@ from sklearn.model_selection import KFold, train_test_split
 from sklearn.pipeline import make_pipeline
 
 import rootward as rw
+from rootward.training.baselines import baseline_scores
 from rootward.training.metrics import q_errors
+from rootward.training.splits import Examples
+from rootward.training.targets import find_labels
 
 TIME = "Execution Time"
 
@@ -30,20 +34,28 @@ def bag_accuracy(train, test, columns, target):
     return make_pipeline(*steps).fit(bags(train), train.globals[target]).score(bags(test), test.globals[target])
 
 
+@cache
+def split(pattern, first, tune):
+    train, test = (rw.read(str(pattern).format(name)) for name in (first, "test"))
+    return train_test_split(train, test_size=0.25, random_state=0) if tune else (train, test)
+
+
+@cache
+def inex(data, tune):
+    train, test = split(data / "inex" / "inex05.{}.elastic.tree.gz", "train", tune)
+    return train, test, bag_accuracy(train, test, ["label"], "class")
+
+
 def documents(settings, data, params, tune):
     """The class of an INEX 2005 document, from its tags."""
-    train, test = (rw.read(data / "inex" / f"inex05.{name}.elastic.tree.gz") for name in ("train", "test"))
-    if tune:
-        train, test = train_test_split(train, test_size=0.25, random_state=0)
-    model = rw.Classifier(**settings | params).fit(train, "class")
-    return model.evaluate(test) | {"bag of tags": bag_accuracy(train, test, ["label"], "class")}
+    train, test, bag = inex(data, tune)
+    model = rw.Classifier(**{"epochs": 8} | settings | params).fit(train, "class")
+    return {"accuracy": model.score(test), "bag of tags": bag}
 
 
 def tags(settings, data, params, tune):
     """Each word's part of speech in the English Web Treebank, from the words alone, along the tree or in order."""
-    train, test = (rw.read(data / "ud_english_ewt" / f"en_ewt-ud-{name}.conllu.gz") for name in ("dev", "test"))
-    if tune:
-        train, test = train_test_split(train, test_size=0.25, random_state=0)
+    train, test = split(data / "ud_english_ewt" / "en_ewt-ud-{}.conllu.gz", "dev", tune)
     model = rw.Classifier(use="word", **{"input_dropout": 0.3} | settings | params).fit(train, "upos")
     seen = defaultdict(Counter)
     for word, tag in zip(train.nodes["word"], train.nodes["upos"], strict=True):
@@ -66,20 +78,23 @@ def plans(settings, data, params, tune):
 
 
 @cache
-def library_functions():
+def library_functions(tune):
     from rootward.cli.demo import _functions
 
-    return _functions(Path(sysconfig.get_path("stdlib")))
+    functions = _functions(Path(sysconfig.get_path("stdlib")))
+    quarter = np.array([zlib.crc32(module.encode()) % 4 for module in functions.globals["module"]])
+    train, test = functions[quarter > int(tune)], functions[quarter == int(tune)]
+    return train, test, bag_accuracy(train, test, ["kind", "text"], "verb")
 
 
 def verbs(settings, data, params, tune):
     """The task and the split of `rootward demo`."""
-    functions = library_functions()
-    quarter = np.array([zlib.crc32(module.encode()) % 4 for module in functions.globals["module"]])
-    train, test = functions[quarter > int(tune)], functions[quarter == int(tune)]
-    model = rw.Classifier(use=["kind", "text", "field"], **{"epochs": 30} | settings | params)
-    figures = model.fit(train, "verb", groups="module").evaluate(test)
-    return figures | {"bag of nodes": bag_accuracy(train, test, ["kind", "text"], "verb")}
+    train, test, bag = library_functions(tune)
+    model = rw.Classifier(use=["kind", "text", "field"], **{"epochs": 12} | settings | params)
+    accuracy = model.fit(train, "verb", groups="module").score(test)
+    examples = (Examples.of(part, find_labels(part, "verb")) for part in (train, test))
+    boosting = baseline_scores(model.encoder_, model.target_, *examples, seed=model.random_state)["boosting"]
+    return {"accuracy": accuracy, "boosting": boosting["accuracy"], "bag of nodes": bag}
 
 
 @cache
@@ -95,12 +110,13 @@ def parses(path):
         moves = [(last[node], parent[node]) for node in np.flatnonzero((tree.arity > 2) & (parent > 0))]
         for node in np.flatnonzero(tree.arity > 2):
             below = np.flatnonzero(parent == node)
-            moves += [(right, left) for left, right in zip(below, below[1:], strict=False) if tree.arity[left]]
+            moves += [(right, left) for left, right in pairwise(below) if tree.arity[left]]
         if moves := [(node, above) for node, above in moves if tree.arity[node]]:
             node, above = moves[rng.integers(len(moves))]
             parents += [parent, np.where(np.arange(len(parent)) == node, above, parent)]
             columns["category"] += 2 * [label.split("-")[0] or label for label in tree.nodes["label"]]
-    return rw.Structures.from_parents(parents, nodes=columns, globals={"real": np.arange(len(parents)) % 2 == 0})
+    sentence, altered = np.divmod(np.arange(len(parents)), 2)
+    return rw.Structures.from_parents(parents, nodes=columns, globals={"sentence": sentence, "real": 1.0 - altered})
 
 
 def rules(trees):
@@ -119,31 +135,15 @@ def attachment(settings, data, params, tune):
     def preferred(scores):
         return (np.sign(scores[::2] - scores[1::2]).mean() + 1) / 2
 
-    def log_odds(name):
-        model = rw.Classifier(name, **settings | params).fit(train.binarise(), "real", valid=valid.binarise())
-        return np.diff(np.log(model.predict_proba(test.binarise()) + 1e-9))[:, 0]
-
     counts, heads = Counter(rules(train[::2])), Counter(train[::2].nodes["category"])
     grammar = test.pool(np.log([(counts[rule] + 0.01) / (heads[rule[0]] + 1) for rule in rules(test)]), "sum")
-    figures = {"grammar": preferred(grammar)}
-    for name, model in ("untied", "su-rnn"), ("tied", rw.cells.Basic):
-        scores = log_odds(model)
-        figures |= {name: preferred(scores), f"{name} + grammar": preferred(scores + grammar)}  # the paper adds them
-    return figures
+    model = rw.Ranker("su-rnn", by="sentence", best="highest", **settings | params)
+    scores = model.fit(train.binarise(), "real", valid=valid.binarise()).predict(test.binarise())
+    return {"accuracy": preferred(scores), "grammar": preferred(grammar)}
 
 
 TASKS = {
-    "su-rnn": partial(
-        attachment,
-        {
-            "hidden_size": 32,
-            "input_size": 32,
-            "pooling": "sum+max",
-            "use": "category",
-            "epochs": 12,
-            "learning_rate": 0.01,
-        },
-    ),
+    "su-rnn": partial(attachment, {"pooling": "sum", "use": ["category", "added"], "epochs": 8}),
     **{name: partial(verbs, {"model": name}) for name in ("tbcnn", "astnn")},
     **{name: partial(plans, {"model": name}) for name in ("qppnet", "bao")},
     **{

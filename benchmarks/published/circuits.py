@@ -142,6 +142,6 @@ def gate_probabilities(settings, test_draws, data, params, tune):
 WIDE = {"width": 64, "signs": 64, "draws": 1, "learning_rate": 0.003, "batch_size": 8, "epochs": 12}
 NARROW = {"width": 16, "signs": 1, "draws": 16, "learning_rate": 0.02, "batch_size": 4, "epochs": 2}
 TASKS = {
-    "circuits": partial(gate_probabilities, NARROW, 512),
+    "circuits": partial(gate_probabilities, NARROW, 256),
     "circuits-one-draw": partial(gate_probabilities, WIDE, 1),
 }

@@ -132,6 +132,20 @@ class Compared(nn.Module):
         return x.new_zeros(len(x), self.output_size).index_copy(0, torch.tensor(pairs.roots), compared)
 
 
+class Periodic(rw.Cell):
+    """A small network on the sum of the children. Sines suit a sum mod 10, which a Tree-LSTM learns only slowly."""
+
+    def __init__(self, input_size, hidden_size, width=128):
+        super().__init__(h=hidden_size)
+        self.from_input = nn.Linear(input_size, 2 * width)
+        self.from_sum = nn.Linear(hidden_size, width, bias=False)
+        self.to_state = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, hidden_size), nn.Tanh())
+
+    def forward(self, node, children):
+        phase, gain = self.from_input(node.x).chunk(2)
+        return self.to_state(torch.sin(phase + self.from_sum(children.h.sum(0))) * (1 + gain))
+
+
 def task(example, held_out_example, count, settings, data, params, tune):
     test, valid, train = generate((held_out_example, 5000), (example, 2000), (example, count))
     if tune:
@@ -139,7 +153,7 @@ def task(example, held_out_example, count, settings, data, params, tune):
     model = rw.Classifier(**settings | params).fit(train, "answer", valid=valid)
     answers = test.globals["answer"]
     commonest = np.unique(answers, return_counts=True)[1].max() / len(answers)
-    return model.evaluate(test) | {"commonest answer": commonest, "epochs": model.history_[-1]["epoch"]}
+    return {"accuracy": model.score(test), "commonest answer": commonest}
 
 
 EXACT = {"input_size": 16, "input_dropout": 0, "dropout": 0, "pooling": "root", "optimizer": "adam", "batch_size": 128}
@@ -157,13 +171,13 @@ TASKS = {
         unification_example,
         unification_example,
         200_000,
-        EXACT | {"model": Compared, "hidden_size": 64, "learning_rate": 0.005, "epochs": 10, "patience": 4},
+        EXACT | {"model": Compared, "hidden_size": 64, "learning_rate": 0.005, "epochs": 3},
     ),
     "list-operations": partial(
         task,
         SHALLOW,
         DEEP,
-        100_000,
-        EXACT | {"model": "childsum-lstm", "hidden_size": 64, "learning_rate": 0.01, "epochs": 15, "patience": 4},
+        60_000,
+        EXACT | {"model": Periodic, "hidden_size": 32, "learning_rate": 0.002, "batch_size": 64, "epochs": 8},
     ),
 }

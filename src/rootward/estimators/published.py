@@ -108,7 +108,7 @@ PUBLISHED = {
     "su-rnn": Model(
         "the basic network with weights for each child's category",
         lambda b: cells.Untied(b.input_size, b.hidden_size, _kinds(b, 2)),
-        {"hidden_size": 32},
+        {"hidden_size": 32, "learning_rate": 0.01},
     ),
     "mv-rnn": Model(
         "a vector and a matrix for each node of a binary tree", _matrix_vector, NARROW | {"hidden_size": 16}
@@ -153,7 +153,11 @@ PUBLISHED = {
         ),
         {"pooling": "max"},
     ),
-    "astnn": Model("a program as a sequence of statement trees", _statement_sequence, {"pooling": "max"}),
+    "astnn": Model(
+        "a program as a sequence of statement trees",
+        _statement_sequence,
+        {"pooling": "max", "input_dropout": 0.5, "dropout": 0.3},
+    ),
     "dag-gru": Model(
         "GRU with attention over the nodes that feed each node of a DAG",
         lambda b: cells.DagGRU(b.input_size, b.hidden_size, bool(b.edge_size)),
