@@ -76,7 +76,9 @@ def test_every_form_of_one_graph_gives_one_model():
 def test_a_file_with_other_order_and_spelling_gives_the_same(fitted, tmp_path):
     series = echoes(20).round(2)
     dated = series.set_index(pd.date_range("2024-01-20", periods=20).strftime("%d.%m.%Y").rename("Datum"))
-    (tmp_path / "a.csv").write_text("Speeds\n\n" + dated[::-1][["a", "b", "c", "d"]].to_csv(sep=";", decimal=","))
+    (tmp_path / "a.csv").write_text(
+        "Speeds\n\n" + dated[::-1][["a", "b", "c", "d"]].rename(columns=str.upper).to_csv(sep=";", decimal=",")
+    )
     np.testing.assert_allclose(fitted.predict(tmp_path / "a.csv"), fitted.predict(series)[:, [2, 1, 3, 0]])
 
 
@@ -95,6 +97,7 @@ def test_it_survives_a_file_a_pickle_and_a_clone(fitted, tmp_path):
         (lambda m: m.predict(echoes(5).assign(a="x")), "must hold numbers"),
         (lambda m: m.predict(echoes(5).assign(a=np.inf)), "'a' holds an infinity"),
         (lambda m: m.predict(echoes(5).set_index(pd.to_datetime(["2024"] * 5))), "occurs twice"),
+        (lambda m: m.predict(echoes(3).assign(d=["8:00", "8:05", "Sum"]).rename(columns={"d": "time"})), "'Sum' is no"),
         (lambda m: small().fit(echoes(9), np.eye(3)), r"shape \(3, 3\)"),
         (lambda m: small().fit(echoes(9), -RING), "finite numbers from 0"),
         (lambda m: small().fit(echoes(9).assign(a=np.nan)), "node a has no value"),

@@ -86,6 +86,7 @@ def test_a_first_row_of_events_is_not_taken_for_a_header(text, tmp_path):
         (lambda m: m.evaluate(tastes()[0]), "none of these events"),
         (lambda m: small().fit([(1, 2), (3, None)]), "row 1: an id is missing"),
         (lambda m: small().fit(pd.DataFrame({"a": [1], "b": [1], "c": [1]})), "needs the columns 'user' and 'item'"),
+        (lambda m: small().fit(pd.DataFrame({"item": [1], "plays": [1]})), "needs the columns"),
         (lambda m: small().fit(tastes()[0][:0]), "no events"),
         (lambda m: small().fit([(1, 2)], {"friend": [(1, 2)]}), "key is like"),
         (lambda m: small(model="svd").fit([(1, 2)]), "lightgcn, ngcf, pinsage"),

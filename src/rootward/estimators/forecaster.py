@@ -211,6 +211,8 @@ def _matched(names: list[str] | None, known: list[str] | None, count: int, where
     """The place of each name among the known ones. Without names, the order counts."""
     if names is None or known is None:
         return np.arange(count)
+    if set(names) != set(known) and len({str(name).casefold() for name in known}) == count:
+        names, known = ([str(name).casefold() for name in side] for side in (names, known))
     places = {name: place for place, name in enumerate(known)}
     for name in sorted(places.keys() ^ set(names), key=str)[:1]:
         raise DataError(f"the series and {where} name other nodes: only one has {name!r}. Give both the same names.")

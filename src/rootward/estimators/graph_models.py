@@ -37,7 +37,7 @@ def _for_few_graphs(train: Examples) -> dict[str, Any]:
         "hidden_size": 32,
         "input_dropout": dropout,
         "dropout": dropout,
-        "learning_rate": 0.02,
+        "learning_rate": 0.01,
         "weight_decay": 1 / labels,
         "batch_size": 512,
         "patience": 30,
@@ -67,15 +67,37 @@ def _convolutions(
     return build
 
 
+def _gcn(normalisation: str) -> Factory:
+    def build(b: Blueprint) -> nn.Module:
+        if not b.per_node or b.input_size != b.hidden_size:
+            return _convolutions(partial(cells.GCN, normalisation=normalisation))(b)
+        # The paper's two matrices are the features' and the readout's. Any more would overfit a few labels.
+        layers = [cells.Diffusion(b.hidden_size, normalisation, True, each) for each in (torch.relu, None)]
+        return GraphNetwork(layers, dropout=b.dropout)
+
+    return build
+
+
 class _Widened(nn.Module):
     """A body whose layers keep their width, behind a linear map to that width."""
 
-    def __init__(self, b: Blueprint, body: nn.Module, activation: nn.Module | None = None) -> None:
+    def __init__(self, b: Blueprint, body: nn.Module) -> None:
         super().__init__()
-        self.widen, self.body = nn.Sequential(nn.Linear(b.input_size, b.hidden_size), activation or nn.Identity()), body
+        self.widen, self.body = nn.Linear(b.input_size, b.hidden_size), body
 
     def forward(self, batch: Any, x: torch.Tensor, edges: torch.Tensor | None) -> torch.Tensor:
         return self.body(batch, self.widen(x), edges)
+
+
+class _Shifted(nn.Module):
+    """A body behind a bias. With the features' matrix, it makes the projection that DisenGCN starts from."""
+
+    def __init__(self, b: Blueprint, body: nn.Module) -> None:
+        super().__init__()
+        self.bias, self.body = nn.Parameter(0.01 * torch.randn(b.hidden_size)), body
+
+    def forward(self, batch: Any, x: torch.Tensor, edges: torch.Tensor | None) -> torch.Tensor:
+        return self.body(batch, x + self.bias, edges)
 
 
 def _residual(b: Blueprint) -> nn.Module:
@@ -89,17 +111,20 @@ def _gin(b: Blueprint) -> nn.Module:
 
 
 def _disentangled(b: Blueprint) -> nn.Module:
-    layers = [cells.DisenGCN(b.hidden_size) for _ in range(4)]
-    return _Widened(b, GraphNetwork(layers, torch.relu, b.dropout), nn.ReLU())
+    body = GraphNetwork([cells.DisenGCN(b.hidden_size) for _ in range(4)], dropout=b.dropout)
+    return (_Shifted if b.input_size == b.hidden_size else _Widened)(b, body)
+
+
+def _for_routing(train: Examples) -> dict[str, Any]:
+    """States of length one make a step on small weights a large one, and there are four layers of dropout."""
+    usual, shares = _for_few_graphs(train), {"learning_rate": 0.5, "weight_decay": 0.3, "dropout": 0.4}
+    return {name: value * shares.get(name, 1) for name, value in usual.items()}
 
 
 GRAPH_MODELS = {
     "residual": _model("for graphs: four residual layers that see edges and their direction", _residual, shortcut=True),
-    "gcn": _model("graph convolutions, normalised by the degrees of both ends", _convolutions(cells.GCN)),
-    "gcn-row": _model(
-        "graph convolutions that average a node with its neighbours",
-        _convolutions(partial(cells.GCN, normalisation="row")),
-    ),
+    "gcn": _model("graph convolutions, normalised by the degrees of both ends", _gcn("symmetric")),
+    "gcn-row": _model("graph convolutions that average a node with its neighbours", _gcn("row")),
     "chebyshev": _model("spectral graph filters, as polynomials of the Laplacian", _convolutions(cells.Chebyshev)),
     "sage": _model("GraphSAGE; samples neighbours in a large graph", _convolutions(cells.GraphSAGE, fanouts=FANOUTS)),
     "pinsage": _model(
@@ -111,7 +136,9 @@ GRAPH_MODELS = {
         "graph attention with four heads; samples neighbours in a large graph",
         _convolutions(cells.GAT, activation=functional.elu, fanouts=FANOUTS),
     ),
-    "disengcn": _model("graph convolutions that route each neighbour to one of four channels", _disentangled),
+    "disengcn": _model("graph convolutions that route each neighbour to one of four channels", _disentangled)._replace(
+        adapt=_for_routing
+    ),
     "edge-conv": _model(
         "the maximum over a node's differences from its neighbours",
         _convolutions(cells.EdgeConvolution, activation=None),

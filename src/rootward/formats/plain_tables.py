@@ -39,7 +39,7 @@ def _frame(source: Any, settings: Reader) -> pd.DataFrame:
 
 
 def read_pairs(source: Any, names: Sequence[str], **options: Any) -> list[pd.Categorical]:
-    """Two columns of ids, as text: those with these names, or with `_id` after them, or else the only two."""
+    """Two columns of ids, as text: those with these names, perhaps with `_id`; or the only two, if neither has one."""
     frame = _frame(source, Reader(**options))
     origin = source if frame.index.name == "line" else "the table"
     headers = [simplified(str(header)) for header in frame.columns]
@@ -48,9 +48,9 @@ def read_pairs(source: Any, names: Sequence[str], **options: Any) -> list[pd.Cat
     ]
     places = [each[0] for each in found if each]
     if len(set(places)) < 2:
-        if len(headers) != 2:
+        if len(headers) != 2 or (places and names[0] != names[1]):
             raise DataError(f"{origin} needs the columns {names[0]!r} and {names[1]!r}, but has {list(frame.columns)}.")
-        places = [1, 0] if names[0] != names[1] and (found[0] == [1] or found[1] == [0]) else [0, 1]
+        places = [0, 1]
         if frame.index.name == "line" and any(name.isdecimal() or name in frame[name].array for name in frame.columns):
             raise FormatError(f"{source} starts with the ids {list(frame.columns)}. Put a header above them.")
     columns = [as_ids(frame.iloc[:, place]) for place in places]
@@ -87,7 +87,10 @@ def read_series(source: Any, **options: Any) -> tuple[np.ndarray, list[str] | No
         frame = frame.set_index(times) if times else frame
         if frame.index.has_duplicates or frame.index.to_frame().isna().any(axis=None):
             raise DataError("a time is missing or occurs twice. Give a row for each time, and a column for each node.")
-        frame = frame if pd.api.types.is_string_dtype(frame.index) else frame.sort_index()
+        if not pd.api.types.is_string_dtype(frame.index):
+            frame = frame.sort_index()
+        elif (timed := frame.index.str.contains(r"\d")).any() and not timed.all():
+            raise DataError(f"{frame.index[timed.argmin()]!r} is no time. Remove totals and notes from the series.")
     try:
         values = frame.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
@@ -100,7 +103,7 @@ def read_series(source: Any, **options: Any) -> tuple[np.ndarray, list[str] | No
 def _typed(frame: pd.DataFrame, source: Any, settings: Reader) -> pd.DataFrame:
     if any(simplified(name).isdecimal() and not name.isdecimal() for name in frame.columns):
         raise FormatError(f"{source} starts with values, {list(frame.columns[:3])}. Put the nodes' names above them.")
-    columns = {f"{name} ": frame[name].to_numpy() for name in frame.columns}  # so that none is taken for an id
+    columns = {name + " " * (name in ("id", "file")): frame[name].to_numpy() for name in frame.columns}  # not reserved
     rows, schema = Structures(np.tile([1, 0], (len(frame), 1)), [], globals=columns), Schema(settings)
     schema.add(rows)
     schema.apply(rows)

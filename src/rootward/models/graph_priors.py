@@ -97,12 +97,13 @@ class GraphPriors(Network):
         squares = (
             rows.codes.size + np.square(rows.numbers).sum() + (np.square(rows.bags.weights).sum() if rows.bags else 0)
         )
-        self.ridge = RIDGE * self.weight_decay * float(squares) / len(rows.codes)
+        pace = min(1 / (PLENTY * self.weight_decay), 1.0)
+        if pace < 1 or not self.nodes.table.sparse:  # the penalty would touch every row of a large table
+            self.ridge = RIDGE * self.weight_decay * float(squares) / len(rows.codes)
         self.nodes.table.weight.detach().mul_(0.1)
         layers: Any = [layer for layer in self.body.modules() if hasattr(layer, "start_as_mean")]
         for layer in layers:
             layer.start_as_mean()
-        pace = min(1 / (PLENTY * self.weight_decay), 1.0)
         return {weight: weight.new_tensor(pace) for layer in layers for weight in layer.parameters()}
 
     def forward(self, batch: Batch, x: Tensor | None = None, extra: Tensor | None = None) -> Tensor:

@@ -8,6 +8,8 @@ from rootward.engine import Fields, iterate
 from rootward.errors import DataError
 from rootward.structures import Structures
 
+SHORTEST = 1e-3  # a shorter channel is not stretched to length one, which would blow up its gradient
+
 
 class DisenGCN(GraphCell):
     """Splits a state into channels, and routes each neighbour to the channels in which it agrees with the node.
@@ -36,8 +38,8 @@ class DisenGCN(GraphCell):
     def forward(self, node: Fields, children: Fields) -> Tensor:
         theirs = self.split(children.z)
         shares = (theirs * self.split(node.h)).sum(-1, keepdim=True).softmax(1)
-        return functional.normalize(self.split(node.z) + (shares * theirs).sum(0), dim=-1).flatten()
+        return functional.normalize(self.split(node.z) + (shares * theirs).sum(0), dim=-1, eps=SHORTEST).flatten()
 
     def over(self, graph: Structures, x: Tensor, edges: Edges = None, backend: str = "auto") -> Tensor:
-        z = functional.normalize(self.split(x), dim=-1).flatten(1)
+        z = functional.normalize(self.split(x), dim=-1, eps=SHORTEST).flatten(1)
         return iterate(self, graph, self.steps, initial={"h": z}, backend=backend, z=z).h
