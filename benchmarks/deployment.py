@@ -13,10 +13,12 @@ import sys
 import tempfile
 import time
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
+import accuracy_own_data
 import numpy as np
-from accuracy_own_data import TIME, read_tpch
+from accuracy_own_data import TIME
 
 import rootward as rw
 from rootward import formats
@@ -24,6 +26,7 @@ from rootward.training.metrics import q_errors
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "data" / "plans.jsonl.gz"
 ROOTWARD = [sys.executable, "-m", "rootward"]
+read_tpch = cache(accuracy_own_data.read_tpch)
 
 
 def covered(model, plans):
@@ -39,7 +42,7 @@ def show_coverage(name, results):
 
 def random_splits(data, seeds):
     sets = {"TPC-H": read_tpch(data)[0], "IMDB": rw.read(data / "query_plans_imdb" / "synthetic_plan.csv.gz")}
-    for (name, plans), epochs, repeats in zip(sets.items(), (10, None), (seeds, 3 * seeds), strict=True):
+    for (name, plans), epochs, repeats in zip(sets.items(), (5, None), (seeds, 2 * seeds), strict=True):
         results = []
         for seed in range(repeats):
             test, train = np.split(np.random.default_rng(seed).permutation(len(plans)), [len(plans) // 5])
@@ -49,18 +52,18 @@ def random_splits(data, seeds):
 
 
 def new_templates(data, seeds):
-    """Five folds of templates. The model of each is also retrained on 100 plans of each template that it never saw."""
+    """Five folds of templates. The model of each is also retrained on 100 plans of two templates that it never saw."""
     plans, templates = read_tpch(data)
     plans, templates = plans[::2], templates[::2]
     coverage, flagged, errors = {"at random": [], "by template": []}, [], {}
     for fold in range(5):
         unseen = np.isin(templates, np.unique(templates)[fold::5])
-        known, groups = plans[~unseen], templates[~unseen]
+        known, groups = plans[~unseen][::2], templates[~unseen][::2]
         base = rw.Regressor(epochs=10).fit(known, TIME)
         coverage["at random"].append(covered(base, plans[unseen]))
         coverage["by template"].append(covered(rw.Regressor(epochs=10).fit(known, TIME, groups=groups), plans[unseen]))
         flagged.append([(base.unfamiliar(part) != "").mean() for part in (plans[unseen], base.held_out_.structures)])
-        for template in np.unique(templates[unseen]):
+        for template in np.unique(templates[unseen])[::2]:
             own = plans[templates == template]
             few, test, old = own[:100], own[100:], base.held_out_.structures
             models = {
@@ -103,16 +106,15 @@ def show_retraining(errors):
 
 
 def calibration(data, seeds):
-    for year in ("05", "06"):
-        train, test = (rw.read(data / "inex" / f"inex{year}.{name}.elastic.tree.gz") for name in ("train", "test"))
-        model = rw.Classifier().fit(train, "class")
-        raw = deepcopy(model)
-        raw.target_.temperatures = [1.0]
-        right = model.predict(test) == test.globals["class"]
-        for name, each in {"uncalibrated": raw, "calibrated": model}.items():
-            confidence = each.predict_proba(test).max(1)
-            gap = abs(np.bincount((confidence * 15).astype(int), confidence - right)).sum() / len(test)
-            print(f"INEX 20{year}, {name}: expected calibration error {gap:.2%} (accuracy {right.mean():.1%})")
+    train, test = (rw.read(data / "inex" / f"inex06.{name}.elastic.tree.gz") for name in ("train", "test"))
+    model = rw.Classifier().fit(train, "class")
+    raw = deepcopy(model)
+    raw.target_.temperatures = [1.0]
+    right = model.predict(test) == test.globals["class"]
+    for name, each in {"uncalibrated": raw, "calibrated": model}.items():
+        confidence = each.predict_proba(test).max(1)
+        gap = abs(np.bincount((confidence * 15).astype(int), confidence - right)).sum() / len(test)
+        print(f"INEX 2006, {name}: expected calibration error {gap:.2%} (accuracy {right.mean():.1%})")
 
 
 def serving(data, seeds):

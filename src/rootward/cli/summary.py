@@ -42,7 +42,7 @@ def describe(model: Any, folds: list[dict[str, Any]]) -> None:
         "Target": f"{', '.join(model.columns_)} ({task}, per {row})",
         "Inputs": ", ".join(f"{name} ({way})" for name, way in model.encoder_.inputs_.items()) or "the shape alone",
         "Left out": "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items()),
-        "Model": f"{name}, {model.history_[-1]['epoch']} epochs on {counts['train']:,} structures",
+        "Model": f"{name}, {_effort(model.history_)} on {counts['train']:,} structures",
     }
     for label, text in lines.items():
         if text:
@@ -58,6 +58,12 @@ def describe(model: Any, folds: list[dict[str, Any]]) -> None:
     if folds:
         _show_folds(model.model_, folds)
     click.echo()
+
+
+def _effort(history: list[dict[str, Any]]) -> str:
+    if "units" in history[0]:
+        return f"{min(history, key=lambda entry: entry['error'])['units']} units"
+    return f"{len(history)} settings tried" if "penalty" in history[0] else f"{history[-1]['epoch']} epochs"
 
 
 def _say_overlap(counts: dict[str, int]) -> None:
