@@ -18,7 +18,8 @@ OPTIONS = {graph.Scarselli: {"contraction": 0.1}, graph.DisenGCN: {"channels": 2
 def _folded(kind, device, dtype, backend):
     cell = test_contract.make(kind).to(device, dtype)
     structures = test_contract.samples(cell)
-    return cell, rw.fold(cell, structures, edges=structures.edges, backend=backend, **structures.nodes).h
+    states = rw.fold(cell, structures, edges=structures.edges, backend=backend, **structures.nodes)
+    return cell, torch.cat([states[name].flatten() for name in sorted(states)])
 
 
 def _layer(kind, device, dtype, backend):
@@ -31,7 +32,7 @@ def _layer(kind, device, dtype, backend):
     return layer, layer.over(structures, layer.input, backend=backend)
 
 
-CELLS = {kind.__name__: partial(_folded, kind) for kind in test_contract.PUBLISHED}
+CELLS = {kind.__name__: partial(_folded, kind) for kind in test_contract.CELLS}
 CELLS |= {kind.__name__: partial(_layer, kind) for kind in LAYERS}
 
 
