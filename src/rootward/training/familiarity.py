@@ -16,6 +16,7 @@ from rootward.training.selection import LEVELS
 
 FAR = 1.0  # spreads beyond the training range, on the scale that the network sees
 OPEN = 0.02  # where a larger share of training values was too rare to learn, as names are, a new one is no surprise
+FEWEST = 30  # numbers under one key; fewer say too little about its range
 MOST_REASONS = 3  # for one prediction
 
 Finding = tuple[np.ndarray, str, str]  # rows, their column, and what is wrong with its value
@@ -44,6 +45,7 @@ class Familiarity:
                 if table.keyed:
                     np.minimum.at(keyed[0], rows.bags.ids, rows.bags.weights)
                     np.maximum.at(keyed[1], rows.bags.ids, rows.bags.weights)
+                    keyed[:, np.bincount(rows.bags.ids, minlength=table.table_size) < FEWEST] = [[np.inf], [-np.inf]]
                 arrays[f"{level}.closed"] = _closed(table, rows)
                 arrays[f"{level}.numbers"] = np.stack([numbers.min(0, initial=0), numbers.max(0, initial=0)])
                 arrays[f"{level}.keyed"] = keyed
