@@ -4,7 +4,7 @@ import re
 import sysconfig
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -36,8 +36,9 @@ def command(source: str | None, seed: int) -> None:
     if held_out.all() or not held_out.any():
         raise click.ClickException(f"{folder} has too few modules to hold some out. Give a larger folder.")
     train, test = functions[~held_out], functions[held_out]
-    model = Classifier(use=["kind", "text", "field"], epochs=20, random_state=seed, verbose=True)
-    model.fit(train, "verb", groups="module")
+    # With so few functions, none is spared for early stopping, and several short runs are averaged.
+    settings: Any = {"epochs": 5, "validation_fraction": 0, "ensemble": 4}
+    model = Classifier(use=["kind", "text", "field"], random_state=seed, verbose=True, **settings).fit(train, "verb")
     examples = (Examples.of(part, find_labels(part, "verb")) for part in (train, test))
     baselines = baseline_scores(model.encoder_, model.target_, *examples, seed=seed)  # type: ignore[misc]
 
