@@ -54,7 +54,7 @@ def test_vectors_of_clones_are_near(model):
 def test_learns_amounts_that_depend_on_the_order_as_an_ensemble():
     trees, kinds = shapes(200)
     pairs = labelled(kinds, 600, lambda first, second: first - second + 0.5)
-    model = Matcher(epochs=10, hidden_size=16, symmetric=False, ensemble=2, learning_rate=0.01).fit(trees, pairs)
+    model = Matcher(epochs=8, symmetric=False, ensemble=2).fit(trees, pairs)
     assert model.evaluate(trees, pairs)["mae"] < 0.3
 
 

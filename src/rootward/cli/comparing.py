@@ -59,9 +59,8 @@ class Comparison(NamedTuple):
         """What is left open is as `start` was trained."""
         if self.pairs and start.level_ != "pairs":
             return self
-        return Comparison(
-            *(ours or theirs for ours, theirs in zip(self, self.for_model(start, self.pairs), strict=True))
-        )
+        earlier = self.for_model(start, self.pairs)
+        return Comparison._make(ours or theirs for ours, theirs in zip(self, earlier, strict=True))
 
     def refuse(self, **others: Any) -> None:
         if self.pairs and (name := next(filter(others.get, others), None)):
@@ -80,18 +79,20 @@ class Comparison(NamedTuple):
 
     def estimator(self, structures: Structures, target: list[str], task: str | None, params: dict[str, Any]) -> Any:
         """An estimator and its `y`, or None if the task is neither pairs nor a ranking."""
-        given = {name: value for name, value in params.items() if value is not None} | {"verbose": True}
+        given = {name: value for name, value in params.items() if value is not None}
         if self.pairs:
             from rootward.estimators.matcher import Matcher
 
-            return Matcher(task=task, symmetric=not self.ordered_pairs, **given), self.read_pairs(structures, target)
+            return Matcher(verbose=True, task=task, symmetric=not self.ordered_pairs, **given), self.read_pairs(
+                structures, target
+            )
         if not (self.rank_by and target):
             return None
         if task == "classification" or "class_weight" in given:
             raise click.UsageError("--rank-by orders by a number, so it takes no classes.")
         from rootward.estimators.ranker import Ranker
 
-        return Ranker(by=self.rank_by, best=self.best or "lowest", **given), target
+        return Ranker(verbose=True, by=self.rank_by, best=self.best or "lowest", **given), target
 
     def predictions(self, model: Any, structures: Structures, asked: dict[str, Any]) -> dict[str, Any]:
         ids = structures.globals["id"]

@@ -78,7 +78,7 @@ def explain(model: Any, structures: Structures, of: Any = None, node: Any = None
 
     _require_sums(structures, contributions, baseline, value)
     classes = None if names is None else names[chosen]
-    subtree_classes = None if names is None else np.append(names.astype(object), None)[likeliest]
+    subtree_classes = None if names is None else np.array([*names.tolist(), None], object)[likeliest]
     return Explanation(structures, value, baseline, contributions, alone, classes, subtree_classes, node)
 
 

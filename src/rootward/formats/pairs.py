@@ -102,7 +102,7 @@ class _Finder:
         self.example = next(iter(own), "")
 
     def ends(self, rows: list[list[Any]], places: list[str]) -> np.ndarray:
-        numbers = []
+        numbers: list[int] = []
         for keys, place in zip(rows, places, strict=True):
             for key in keys:
                 found = self.numbers.get(plain_key(key), set())

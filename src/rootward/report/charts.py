@@ -41,12 +41,13 @@ def as_svg(axes: Any) -> Markup:
 
 
 def learning_curves(history: list[dict[str, Any]], held_out: bool) -> Markup:
-    axes = new_axes("training step", "")
-    steps, best = [entry["step"] for entry in history], min(history, key=lambda entry: entry["error"])
+    along = "units" if "units" in history[0] else "step"  # a cascade grows, and a reservoir tries settings
+    axes = new_axes(along if along == "units" else "trial" if "penalty" in history[0] else "training step", "")
+    steps, best = [entry[along] for entry in history], min(history, key=lambda entry: entry["error"])
     axes.plot(steps, [entry["loss"] for entry in history], color=SECOND, label="training loss")
     label = "validation error" if held_out else "training error"
     axes.plot(steps, [entry["error"] for entry in history], color=ACCENT, linewidth=2, label=label, clip_on=False)
-    axes.plot(best["step"], best["error"], "o", color=ACCENT, label="weights kept", clip_on=False)
+    axes.plot(best[along], best["error"], "o", color=ACCENT, label="weights kept", clip_on=False)
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.figure.legend(loc="outside upper right", ncols=3, frameon=False, labelcolor=INK, fontsize=8.5, handlelength=1)

@@ -23,7 +23,7 @@ from rootward.training.supervision import Supervision, infer
 from rootward.training.targets import Amounts, Classes, Target
 
 PAIRS_AT_ONCE = 16_384
-PACE, BIAS_PACE = 10.0, 3.0  # the few weights of the distance have far to go
+PACE = 10.0  # for classes: the few weights of the distance have far to go to a confident logit
 ORIENTING_PAIRS = 1000
 NEAREST = 1e-6  # a squared distance
 
@@ -78,31 +78,38 @@ class Comparison(nn.Module):
     The layer is from Tai, Socher and Manning (2015), arXiv:1503.00075. Unless it is `symmetric`, it sees u - v too.
     """
 
-    def __init__(self, width: int, outputs: int, symmetric: bool) -> None:
+    centre: Tensor
+
+    def __init__(self, width: int, target: Target, symmetric: bool) -> None:
         super().__init__()
-        self.symmetric, self.width = symmetric, width
+        self.symmetric, self.width, self.classes = symmetric, width, isinstance(target, Classes)
+        self.pace = PACE if self.classes else 1.0
         self.hidden = nn.Linear((2 if symmetric else 3) * width, width)
-        self.from_hidden = nn.Linear(width, outputs, bias=False)
-        self.slope, self.bias = nn.Parameter(torch.zeros(outputs)), nn.Parameter(torch.zeros(outputs))
-        nn.init.zeros_(self.from_hidden.weight)
+        self.from_hidden = nn.Linear(width, target.size, bias=False)
+        self.slope, self.bias = nn.Parameter(torch.zeros(target.size)), nn.Parameter(torch.zeros(target.size))
+        self.register_buffer("centre", torch.zeros(()))
+        if self.classes:
+            nn.init.zeros_(self.from_hidden.weight)
 
     @torch.no_grad()
     def orient(self, first: Tensor, second: Tensor, wishes: Tensor) -> None:
         """Let each output start by following the distance in the way that the labels ask: `wishes` is where they pull.
 
         Left to gradient descent, the slope can take the wrong sign from the mere shares of the classes, and the network
-        then learns to push alike structures apart.
+        then learns to push alike structures apart. An amount gets its least-squares slope, and classes a steep one.
         """
         distance = _distance(first, second)
-        slope = ((distance - distance.mean()) * wishes).sum(0)
-        self.slope.copy_(functional.normalize(slope, dim=0, eps=1e-30) / PACE)
-        self.bias.copy_(-self.slope * distance.mean() / BIAS_PACE)
+        distance -= self.centre.copy_(distance.mean())
+        slope = (distance * wishes).mean(0) / (2 * distance.square().mean() + NEAREST)
+        self.slope.copy_(functional.normalize(slope, dim=0) / PACE if self.classes else slope)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         difference = first - second
         parts = [first * second * self.width**0.5, difference.abs(), *([] if self.symmetric else [difference])]
         hidden = self.hidden(torch.cat(parts, 1) * self.width**0.5).relu()
-        return self.from_hidden(hidden) + PACE * (self.slope * _distance(first, second) + BIAS_PACE * self.bias)
+        return self.from_hidden(hidden) + self.pace * (
+            self.slope * (_distance(first, second) - self.centre) + self.bias
+        )
 
 
 def _distance(first: Tensor, second: Tensor) -> Tensor:
@@ -125,7 +132,7 @@ class PairNetwork(Network):
     ) -> None:
         width = blueprint.hidden_size
         super().__init__(factory, blueprint, encoder, Amounts([False] * width, [Scale(0, 0, 1)] * width), settings)
-        self.readout.comparison = Comparison(width, target.size, symmetric)
+        self.readout.comparison = Comparison(width, target, symmetric)
 
     def summary(self, batch: Batch) -> Tensor:
         return functional.normalize(self(batch))
@@ -133,7 +140,7 @@ class PairNetwork(Network):
 
 def compare(network: Any, vectors: Tensor, ends: np.ndarray) -> Tensor:
     """The outputs for pairs of rows of a network's, or an ensemble's, `summary`."""
-    members = members_of(network)
+    members: list[Any] = members_of(network)
     device = members[0].readout.output.weight.device
     first, second = (vectors.index_select(0, torch.tensor(end, device=vectors.device)).to(device) for end in ends.T)
     sides = zip(members, first.chunk(len(members), 1), second.chunk(len(members), 1), strict=True)
@@ -159,9 +166,10 @@ class PairSupervision(Supervision):
 
     def orient(self) -> None:
         """Prepare the comparison, unless it has been trained before."""
-        network, comparison = self.network.eval(), self.network.readout.comparison
+        network, comparison = self.network, self.network.readout.comparison
         if comparison.slope.any():
             return
+        network.eval()
         sample = np.random.default_rng(0).permutation(len(self.truth))[:ORIENTING_PAIRS]
         used, ends = distinct(self.examples.ends[sample])
         vectors, outputs = infer(network, network.summary, self.batch[used]), torch.zeros(len(ends), self.target.size)
