@@ -40,7 +40,7 @@ def write_report(
     no errors. `explaining` holds the options of `explain`; plots and errors are those of its `output`.
     """
     if not hasattr(model, "explain"):
-        raise DataError(f"a report needs a model that can explain itself, and a {type(model).__name__} cannot.")
+        raise DataError(f"a report needs a model that can explain itself, and this {type(model).__name__} cannot.")
     structures = in_memory(as_structures(structures))
     output, node = explaining.get("output", 0), explaining.pop("node", None)
     predicted = model.predict(structures)
