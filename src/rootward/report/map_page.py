@@ -68,8 +68,9 @@ def _examples(
     _, firsts, counts = np.unique(nodes.identity, return_index=True, return_counts=True)
     order = np.lexsort((distances[firsts], -counts, winners[firsts]))
     ranks = topology.ranges(np.zeros(units, np.int64), np.bincount(winners[firsts], minlength=units))
-    chosen = order[ranks < np.clip(DRAWN_NODES // (LEAST_NODES * max(np.count_nonzero(ranks == 0), 1)), 1, EXAMPLES)]
-    room = int(np.clip(DRAWN_NODES // max(len(chosen), 1), LEAST_NODES, MOST_NODES))
+    each = DRAWN_NODES // (LEAST_NODES * len(np.unique(winners[firsts])))
+    chosen = order[ranks < np.clip(each, 1, EXAMPLES)]
+    room = int(np.clip(DRAWN_NODES // len(chosen), LEAST_NODES, MOST_NODES))
     children, starts = structures.child[structures.parent.argsort(kind="stable")], topology.offsets(structures.arity)
     ids = given.globals["id"] if "id" in given.globals else [f"structure {number}" for number in range(len(given))]
 
