@@ -15,7 +15,6 @@ from rootward.training.features import Features
 from rootward.training.treebanks import spans
 
 LAYERS = 2
-MARGIN = 1.0
 
 
 class Phrase(Cell):
@@ -88,19 +87,13 @@ class ParsingNetwork(nn.Module):
         return x
 
     def loss(self, batch: Batch, answers: Answers, chosen: np.ndarray) -> Tensor:
-        """The margin loss and the cross-entropy of the labels, per word of the chosen sentences.
-
-        The margin compares whole trees, and is silent where greedy search errs and ends on a lower total. So each
-        merge of both trees also learns, by a logistic loss on its score, whether it is right.
-        """
+        """The margin loss and the cross-entropy of the labels, per word of the chosen sentences."""
         words, batch = nodes_of(batch.structures, chosen), batch[chosen]
         x = self.leaves(batch)
-        margins, *found = engine.margin_loss(self.phrase, batch.structures, answers.trees[chosen], MARGIN, x=x)
+        margins, *found = engine.margin_loss(self.phrase, batch.structures, answers.trees[chosen], logistic=2, x=x)
         total = margins.sum() / 2 + _cross_entropy(self.to_tag(x), answers.tags[words])
         for trees, states in found:
-            is_merge, is_right = (x.new_tensor(flags) for flags in (trees.arity > 0, ~trees.nodes["wrong"]))
-            local = functional.binary_cross_entropy_with_logits(states.score, is_right, is_merge, reduction="sum")
-            total = total + local + _cross_entropy(self.to_chain(states.z), answers.chains_of(trees, words)) / 2
+            total = total + _cross_entropy(self.to_chain(states.z), answers.chains_of(trees, words)) / 2
         return total / len(words)
 
     def forward(self, batch: Batch, search: str, beam: int) -> tuple[Structures, Tensor, Tensor]:

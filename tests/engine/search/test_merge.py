@@ -134,6 +134,16 @@ def test_the_margin_loss_teaches_the_gold_trees(cell):
     assert loss == 0 and not rw.merge(cell, words, "chart", gold=GOLD, margin=0, x=x)[0].nodes["wrong"].any()
 
 
+def test_the_logistic_loss_counts_each_merge_of_both_trees(cell):
+    words = rw.Structures.from_lengths([7, 4])
+    plain, *found = rw.margin_loss(cell, words, GOLD, x=inputs(words))
+    for trees, states in found:
+        for node in np.flatnonzero(trees.arity):
+            chance = states.score[node].sigmoid()
+            plain[trees.owner[node]] -= 3 * (1 - chance if trees.nodes["wrong"][node] else chance).log()
+    torch.testing.assert_close(rw.margin_loss(cell, words, GOLD, logistic=3, x=inputs(words))[0], plain)
+
+
 class Peeking(rw.Cell):
     def __init__(self):
         super().__init__(h=5)

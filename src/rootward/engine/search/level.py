@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from rootward.errors import CellError
 from rootward.structures import Structures
 
 FED = "children."  # starts the name of an input that holds a field of `children`
+SMALL = 256  # rows; up to here, making and scheduling a level's nodes would cost about as much as running them
 Form = tuple[str, tuple[int, ...], torch.dtype]
 
 
@@ -39,6 +40,7 @@ class Level(Cell):
         if cell.arity is not None and cell.arity < count:
             raise CellError(f"{type(cell).__name__} has arity {cell.arity}, but a merge has {count} children.")
         self.cell, self.count, self.given, self.blank, self.barred = cell, count, given, blank, barred
+        self.small = cache(lone_nodes)
 
     @staticmethod
     def of(cell: Cell, *arguments: Any) -> Level:
@@ -49,7 +51,8 @@ class Level(Cell):
 
     def run(self, inputs: Mapping[str, Any], only: Sequence[str], backend: str) -> States:
         rows = len(next(iter(inputs.values())))
-        return fold(self, lone_nodes(rows), only=only, backend=backend, share=False, **inputs)
+        nodes = self.small(rows) if rows <= SMALL else lone_nodes(rows)
+        return fold(self, nodes, only=only, backend=backend, share=False, **inputs)
 
     def forward(self, node: Fields, children: Fields) -> dict[str, Tensor]:
         fields: dict[str, Any] = {name: getattr(node, name) for name in self.given}

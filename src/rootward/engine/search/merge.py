@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rootward.engine.cell import Cell
 from rootward.engine.drivers import States, fold
@@ -20,7 +21,7 @@ from rootward.engine.schedule import UP
 from rootward.engine.search.beam import beam_search
 from rootward.engine.search.chart import chart_search, require_sequences
 from rootward.engine.search.gold import WRONG, Gold
-from rootward.engine.search.level import FED, Level, lone_nodes, take
+from rootward.engine.search.level import FED, Level, lone_nodes
 from rootward.engine.search.pieces import Pieces, Scorer
 from rootward.errors import DataError
 from rootward.structures import Columns, Structures, topology
@@ -90,7 +91,14 @@ def merge(
 
 
 def margin_loss(
-    cell: Cell, structures: Structures, gold: Structures, /, margin: float = 1.0, **options: Any
+    cell: Cell,
+    structures: Structures,
+    gold: Structures,
+    /,
+    margin: float = 1.0,
+    *,
+    logistic: float = 0.0,
+    **options: Any,
 ) -> tuple[Tensor, tuple[Structures, States], tuple[Structures, States]]:
     """The max-margin loss of Socher, Lin, Ng and Manning (2011), equation 5, for each structure.
 
@@ -99,6 +107,8 @@ def margin_loss(
         loss = max_t [s(t) + margin * wrong(t)] - max_{t: wrong(t) = 0} s(t)
 
     Both maxima are found by `merge`, which takes the `options`. Its search is not exact, so the loss is cut off at 0.
+    It is then silent where greedy search errs and ends on a lower total. For that, `logistic` weighs a further
+    loss on each single merge of both trees, whose score should be positive if it is right and negative if it is wrong.
 
     Returns
     -------
@@ -109,12 +119,14 @@ def margin_loss(
     right = merge(cell, structures, gold=gold, margin=-math.inf, **options)
     rival = merge(cell, structures, gold=gold, margin=margin, **options)
 
-    def total(trees: Structures, states: States) -> Tensor:
+    def totals(trees: Structures, states: States) -> Tensor:
         score = states.score.flatten()
-        is_merge, wrong = (torch.tensor(x, device=score.device) for x in (trees.arity > 0, trees.nodes["wrong"]))
-        return trees.pool(score * is_merge + margin * wrong, "sum")
+        is_merge, wrong = (score.new_tensor(x) for x in (trees.arity > 0, trees.nodes["wrong"]))
+        each = torch.stack([score + margin * wrong, functional.softplus(score * (2 * wrong - 1))], 1)
+        return trees.pool(each * is_merge[:, None], "sum").T
 
-    return torch.relu(total(*rival) - total(*right)), right, rival
+    (best, best_singly), (other, other_singly) = totals(*right), totals(*rival)
+    return torch.relu(other - best) + logistic * (best_singly + other_singly), right, rival
 
 
 def check_search(search: str, beam: int) -> None:
@@ -174,8 +186,9 @@ def _numbered(pieces: Pieces, part: Structures, rows: np.ndarray, owner: np.ndar
 
 def _spread(values: Any, item: np.ndarray) -> Any:
     """An input of the items as one of the trees, with zeros at the merges."""
+    shape, rows = (len(item), *values.shape[1:]), np.flatnonzero(item >= 0)
     if isinstance(values, Tensor):
-        padded = torch.cat([values, values.new_zeros(1, *values.shape[1:])])
-    else:
-        padded = np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
-    return take(padded, item % len(padded))
+        return values.new_zeros(shape).index_copy_(0, torch.as_tensor(rows, device=values.device), values)
+    spread = np.zeros(shape, values.dtype)
+    spread[rows] = values
+    return spread
