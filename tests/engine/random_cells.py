@@ -19,6 +19,7 @@ USES = {
     "negative": lambda a, b, x: -a,
     "abs": lambda a, b, x: (a + x).abs(),
     "maximum": lambda a, b, x: torch.maximum(a, b + x),
+    "relu": lambda a, b, x: (a + x).relu(),
     "floor": lambda a, b, x: a + x.floor(),
     "sqrt": lambda a, b, x: (a * a + 1).sqrt(),
     "power": lambda a, b, x: (a.sigmoid() + 0.5) ** b.tanh(),

@@ -20,7 +20,7 @@ from rootward.engine.spaces import PARAMETER, Link, Space
 ROW_WISE = {*POINTWISE, "view", "concat", "fold_sum", "fold_max", "product", "lookup"}  # a row needs only its own
 _KEEP_INTEGERS = {
     *("view", "concat", "gather", "pick", "join"),
-    *("add", "subtract", "multiply", "negative", "abs", "maximum", "where", "less", "equal"),
+    *("add", "subtract", "multiply", "negative", "abs", "maximum", "relu", "where", "less", "equal"),
 }
 _UNROLLED = 4  # sums of this few slices fuse with their neighbours
 

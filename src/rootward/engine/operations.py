@@ -59,6 +59,9 @@ POINTWISE: dict[str, Operation] = {
     "maximum": Operation(
         torch.maximum, _maximum_derivative,
         lambda m, a, b: m.maximum(a, b), "tl.maximum({0}, {1}, tl.PropagateNan.ALL)", 3),
+    "relu": Operation(  # a row of its own, so that its gradient needs only its result
+        torch.relu, lambda f, g, y, a: (f.where(f.equal(y, 0), 0, g),),
+        lambda m, a: a.test("<", 0).choose(a.like(0), a), "tl.where({0} < 0, 0.0, {0})", 2),
     "floor": Operation(
         torch.floor, None,
         lambda m, a: a.intrinsic("floor"), "tl.floor({0})"),

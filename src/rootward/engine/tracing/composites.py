@@ -379,7 +379,7 @@ _NAMED: dict[str, Callable[..., Any]] = {
     "or bitwise_or logical_or": _logic(torch.maximum),
     "xor bitwise_xor logical_xor": _logic(torch.ne),
     "invert bitwise_not logical_not": _logic(lambda x: x == 0),
-    "relu": lambda x, inplace=False: torch.where(x <= 0, 0.0, x),
+    "relu": lambda x, inplace=False: x.relu(),
     "relu6": lambda x, inplace=False: _hardtanh(x, 0.0, 6.0),
     "leaky_relu": lambda x, negative_slope=0.01, inplace=False: torch.where(x > 0, x, x * negative_slope),
     "prelu": lambda x, weight: torch.where(x > 0, x, x * weight),

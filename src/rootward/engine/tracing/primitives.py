@@ -162,7 +162,9 @@ def _dropout(tracer: Tracer, _: Any, result: Tensor, x: Tensor, p: float, traini
     return [builder.multiply(value, builder.where(builder.less(noise, p), 0.0, 1 / (1 - p or 1)))]
 
 
-_SAME_NAME = "add subtract multiply divide negative abs maximum floor sqrt exp log log1p tanh sigmoid erf sin cos less"
+_SAME_NAME = (
+    "add subtract multiply divide negative abs maximum relu floor sqrt exp log log1p tanh sigmoid erf sin cos less"
+)
 _OTHER_NAME = {
     "sub": "subtract", "mul": "multiply", "div": "divide", "truediv": "divide", "true_divide": "divide",
     "neg": "negative", "absolute": "abs", "special_expit": "sigmoid", "special_erf": "erf", "lt": "less",
