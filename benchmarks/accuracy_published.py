@@ -8,6 +8,7 @@ task is scored on validation data, and no test label is used.
 
 import argparse
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -30,10 +31,10 @@ def main():
         sentiment.keep_contextual_vectors(arguments.cache)
 
     for task in arguments.tasks or TASKS:
-        start, seeds = time.process_time(), range(arguments.seeds)
-        runs = [
-            TASKS[task](arguments.data, arguments.params | {"random_state": seed}, arguments.tune) for seed in seeds
-        ]
+        start, runs = time.process_time(), []
+        for seed in range(arguments.seeds):
+            runs.append(TASKS[task](arguments.data, arguments.params | {"random_state": seed}, arguments.tune))
+            print(f"{task}, seed {seed}: {next(iter(runs[-1].values())):.4f}", file=sys.stderr)
         print(f"{task} ({(time.process_time() - start) / len(runs):.0f} s of CPU a seed)")
         for name in runs[0]:
             each = [run[name] for run in runs]
