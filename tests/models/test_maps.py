@@ -122,7 +122,7 @@ def test_a_chain_deeper_than_python_can_recurse_with_no_inputs():
         ({"context": "recursive", "shape": (200, 200)}, DAG, "Make its shape smaller"),
         ({}, [[0.0, np.nan]], "finite numbers"),
         ({}, DAG[:0], "nothing to train on"),
-        ({}, DAG.undirected(), "have a cycle"),
+        ({}, DAG.undirected(), "a cycle in 1 of"),
     ],
 )
 def test_mistakes(params, data, message):

@@ -27,6 +27,15 @@ def test_ridge_from_batches_agrees_with_scikit_learn_and_with_refitting():
     )
 
 
+def test_ridge_learns_nothing_from_rounding():
+    torch.manual_seed(0)
+    row, ridge = torch.randn(20), Ridge(20, 1)
+    features = torch.stack([row, row.nextafter(torch.randn(20))])
+    ridge.add(features, torch.tensor([[0.0], [1.0]]), torch.ones(2).double())
+    ridge.decompose()
+    assert (ridge.predict(features) == 0.5).all()
+
+
 @pytest.mark.parametrize("ring", [True, False])
 @pytest.mark.parametrize("children", [1, 3, 200])
 def test_a_reservoir_contracts_at_any_degree(ring, children):

@@ -72,8 +72,10 @@ def as_acyclic(structures: Structures, remedy: str) -> Structures:
     if not (structures.heights < 0).any():
         return structures
     rooted = structures.root_at_centre()
-    if len(ringed := np.flatnonzero(2 * rooted.counts[:, 1] != structures.counts[:, 1])):
-        raise StructureError(f"this model needs trees or DAGs, but {len(ringed):,} structures have a cycle. {remedy}")
+    if ringed := np.count_nonzero(2 * rooted.counts[:, 1] != structures.counts[:, 1]):
+        raise StructureError(
+            f"this model needs trees or DAGs, but there is a cycle in {ringed:,} of the structures. {remedy}"
+        )
     return rooted
 
 

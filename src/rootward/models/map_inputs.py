@@ -109,7 +109,7 @@ class MapInputs:
     def _read(self, structures: Structures) -> tuple[Nodes, Callable[[np.ndarray], np.ndarray]]:
         if self.encoder:
             table = self._table(structures)
-            rooted = as_acyclic(structures, "Map their embeddings, or first call break_cycles() on them.")
+            rooted = as_acyclic(structures, "Leave those out, or map their root_at_centre(), which opens the rings.")
             structures = Structures(rooted.counts, rooted.ends, structures.nodes, None, structures.globals)
             # Rows are equal if one random combination of their numbers is.
             identity = identities(structures, table @ np.random.default_rng(0).random(table.shape[1]))

@@ -33,6 +33,8 @@ class Ridge:
         # Features that are constant have a variance of rounding errors, which must not set the scale.
         scale = variances.mean().clamp(min=1e-4 * self.products.diagonal().mean().item() + 1e-300)
         self.inverses = 1 / (variances.clamp(min=0)[:, None] + PENALTIES * scale)  # (width, penalties)
+        # The features were float32, whose rounding can follow the labels, as when a sum is taken in another order.
+        self.inverses[variances <= torch.finfo(torch.float32).eps ** 2 * self.products.diagonal()[:width].sum()] = 0
         self.along_axes = self.inverses[:, :, None] * (self.axes.T @ centred[:, width + 1 :])[:, None]
 
     def predict(self, features: Tensor) -> Tensor:
