@@ -95,9 +95,8 @@ def main():
     parser.add_argument("--data", type=Path)
     data = parser.parse_args().data
     loaded = {name: WORKLOADS[name][0](data) for name in (WORKLOADS if data else ["ast"])}
-    jobs = [(name, data, train) for name in loaded for train in (True, False)] + [("sst", data, True, True)] * bool(
-        data
-    )
+    jobs = [(name, data, train) for name in loaded for train in (True, False)]
+    jobs += [("sst", data, True, True)] * bool(data)
     with multiprocessing.get_context("spawn").Pool(min(len(jobs), multiprocessing.cpu_count())) as pool:
         pool.starmap(compile_kernels, jobs, 1)
 
