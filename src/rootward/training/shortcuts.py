@@ -50,7 +50,8 @@ class Presence(nn.Module):
         return self.table_size + 2 * (number % PAIR_ROWS)
 
     def paces(self, batch: Batch) -> dict[Tensor, Tensor]:
-        return {self.votes: 10 * row_paces(self.votes, batch, *self.entries(batch))}
+        # Any faster, and the votes overfit and end the training before the network has learned.
+        return {self.votes: 2 * row_paces(self.votes, batch, *self.entries(batch))}
 
     def forward(self, batch: Batch) -> Tensor:
         nodes, ids = self.entries(batch)
