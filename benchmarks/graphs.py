@@ -5,7 +5,7 @@
 DATA holds the folders cora and tu. Both sides run the same network on 64 random inputs a node: three layers of 64
 units with ReLU, or five steps of the gated network. Training is the forward and backward pass. Batches, and whatever
 depends only on their edges, are prepared beforehand for both. PyG's time is the best of an edge list and a sparse
-adjacency, with cached normalisation and loops; --compile adds torch.compile, and about ten minutes.
+adjacency, with cached normalisation and loops; --compile adds torch.compile, and about three minutes.
 """
 
 import argparse

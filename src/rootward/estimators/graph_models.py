@@ -26,13 +26,13 @@ FANOUTS = (10, 10)
 MANY_GRAPHS = {"pooling": "sum+mean+max", "input_dropout": 0.0}
 
 
-def _for_few_graphs(train: Examples) -> dict[str, Any]:
+def _for_few_graphs(shares: Mapping[str, float], train: Examples) -> dict[str, Any]:
     """An epoch is one step here, and the fewer the labels, the more they need holding back."""
     if train.labels.level != "nodes" or len(train.structures) >= FEW:
         return {}
     labels = int(train.labelled().sum())
     dropout = round(0.5 * min(SCARCE / labels, 1.0) ** 0.25, 2)
-    return {
+    usual = {
         "input_size": 32,
         "hidden_size": 32,
         "input_dropout": dropout,
@@ -42,10 +42,12 @@ def _for_few_graphs(train: Examples) -> dict[str, Any]:
         "batch_size": 512,
         "patience": 30,
     }
+    return {name: value * shares.get(name, 1) for name, value in usual.items()}
 
 
-def _model(summary: str, build: Factory, **defaults: Any) -> Model:
-    return Model(summary, build, MANY_GRAPHS | defaults, GraphPriors, adapt=_for_few_graphs)
+def _model(summary: str, build: Factory, shares: Mapping[str, float] | None = None, **defaults: Any) -> Model:
+    """`shares` multiply the defaults for the nodes of a few graphs."""
+    return Model(summary, build, MANY_GRAPHS | defaults, GraphPriors, adapt=partial(_for_few_graphs, shares or {}))
 
 
 def _convolutions(
@@ -107,18 +109,22 @@ def _residual(b: Blueprint) -> nn.Module:
 
 def _gin(b: Blueprint) -> nn.Module:
     layers = [cells.GIN(b.hidden_size, b.hidden_size, bool(b.edge_size)) for _ in range(2 if b.per_node else 4)]
-    return _Widened(b, GraphNetwork(layers, lambda h: functional.layer_norm(h, h.shape[1:]), edge_size=b.edge_size))
+    body = _Widened(b, GraphNetwork(layers, _bounded, edge_size=b.edge_size))
+    for linear in body.modules():
+        if isinstance(linear, nn.Linear):  # with PyTorch's start, the biases drown the inputs within four layers
+            nn.init.xavier_normal_(linear.weight)
+            nn.init.zeros_(linear.bias)
+    return body
+
+
+def _bounded(h: torch.Tensor) -> torch.Tensor:
+    """Keeps a sum over any number of neighbours in range. A layer norm would too, but would erase their count."""
+    return h * (1 + h.square().mean(1, keepdim=True) / 4).rsqrt()
 
 
 def _disentangled(b: Blueprint) -> nn.Module:
     body = GraphNetwork([cells.DisenGCN(b.hidden_size) for _ in range(4)], dropout=b.dropout)
     return (_Shifted if b.input_size == b.hidden_size else _Widened)(b, body)
-
-
-def _for_routing(train: Examples) -> dict[str, Any]:
-    """States of length one make a step on small weights a large one, and there are four layers of dropout."""
-    usual, shares = _for_few_graphs(train), {"learning_rate": 0.5, "weight_decay": 0.3, "dropout": 0.4}
-    return {name: value * shares.get(name, 1) for name, value in usual.items()}
 
 
 GRAPH_MODELS = {
@@ -131,13 +137,15 @@ GRAPH_MODELS = {
         "GraphSAGE on the neighbours that random walks visit most",
         _convolutions(cells.PinSage, WalkNetwork, activation=None, fanouts=FANOUTS),
     ),
-    "gin": _model("the graph isomorphism network", _gin),
+    "gin": _model("the graph isomorphism network", _gin, patience=20),
     "gat": _model(
         "graph attention with four heads; samples neighbours in a large graph",
         _convolutions(cells.GAT, activation=functional.elu, fanouts=FANOUTS),
     ),
-    "disengcn": _model("graph convolutions that route each neighbour to one of four channels", _disentangled)._replace(
-        adapt=_for_routing
+    "disengcn": _model(
+        "graph convolutions that route each neighbour to one of four channels",
+        _disentangled,
+        {"learning_rate": 0.5, "weight_decay": 0.7, "dropout": 0.7, "patience": 2},
     ),
     "edge-conv": _model(
         "the maximum over a node's differences from its neighbours",

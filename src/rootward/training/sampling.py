@@ -31,7 +31,7 @@ class Sampler:
     --------
     >>> star = Structures.from_parents([[-1] + [0] * 1000])
     >>> Sampler(star, fanouts=[5])(np.array([0]))
-    Structures(1 structure, 6 nodes, 5 edges, nodes={origin: integer})
+    Sample(1 structure, 6 nodes, 5 edges, nodes={origin: integer})
     """
 
     def __init__(self, graph: Structures, fanouts: Sequence[int], seed: int = 0) -> None:
