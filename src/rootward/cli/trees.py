@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -20,6 +21,6 @@ def write_trees(path: str | None, trees: Structures, format: str) -> None:
         write(trees, path)
         return
     text = write(trees, format=format) or ""
-    if click.get_text_stream("stdout").isatty():
+    if sys.stdout.isatty():
         text = "\n".join(map(printable, text.split("\n")))
     click.echo(text, nl=False, color=True)  # or click would strip what looks like a colour from a word

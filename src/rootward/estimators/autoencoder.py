@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -82,6 +82,10 @@ class Autoencoder(Structural):
     learning_rate: float = 0.001
     use: str | Sequence[str] | None = None
     ignore: str | Sequence[str] | None = None
+
+    if TYPE_CHECKING:
+        columns_: list[str] = field(init=False)  # the target's, if it was given by name
+        names_: list[Any] = field(init=False)  # of the classes
 
     name: ClassVar[str] = "autoencoder"
     level_: ClassVar[str] = "globals"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -48,6 +48,9 @@ class Structural(Estimator):
     random_state: int | None = 0
     device: str = "cpu"
     verbose: bool = False
+
+    if TYPE_CHECKING:  # what `fit` learns; as fields, they would be parameters
+        encoder_: Encoder = field(init=False)
 
     name: ClassVar[str]
     records: ClassVar[tuple[str, ...]] = ("model_", "reading_", "history_", "validation_", "counts_")
@@ -126,7 +129,7 @@ class Structural(Estimator):
         self = cls(**description["params"])
         self.__dict__.update({name: description["records"][name] for name in cls.records})
         vectors = description["vectors"] and WordVectors(**description["vectors"])
-        self.encoder_: Encoder = Encoder(vectors=vectors).restore(description["encoder"])
+        self.encoder_ = Encoder(vectors=vectors).restore(description["encoder"])
         with seeded(0), Allowance(sum(array.size for array in arrays.values())):
             self.network_ = self._network().eval()
         self.network_.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})

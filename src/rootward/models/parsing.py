@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -81,7 +83,7 @@ class ParsingNetwork(nn.Module):
         """A vector for each word in its context."""
         x = self.features(batch.nodes)
         for layer in zip(self.rightwards, self.leftwards, strict=True):
-            ways = zip(layer, ("up", "down"), strict=True)
+            ways: Any = zip(layer, ("up", "down"), strict=True)
             read = [engine.fold(cell, batch.structures, way, only=["h"], share=False, x=x).h for cell, way in ways]
             x = self.dropout(torch.cat(read, 1))
         return x

@@ -14,7 +14,7 @@ from rootward.structures import Columns
 from rootward.structures.columns import is_sparse
 from rootward.training.columns import Recipe
 from rootward.training.scales import as_numbers, on_host, scaled
-from rootward.training.vocabulary import Vocabulary
+from rootward.training.vocabulary import Vocabulary, is_missing
 
 MOST_VALUES = 2000  # of a category; the rarer ones are all decoded as RARE
 RARE = "<rare>"
@@ -71,12 +71,11 @@ class Reconstruction:
         """The category that is missing least often and, among equals, says most without having rare values cut."""
 
         def merit(recipe: Recipe) -> tuple[int, int]:
-            column, values = table[recipe["column"]], len(recipe["entries"])
-            known = np.count_nonzero((column == column) & np.not_equal(column, None))
-            return int(known), values if values <= MOST_VALUES else 0
+            missing, values = sum(map(is_missing, table[recipe["column"]].tolist())), len(recipe["entries"])
+            return -missing, values if values <= MOST_VALUES else 0
 
         best = max((recipe for recipe in recipes if recipe["kind"] == "category"), key=merit, default=None)
-        return best and best["column"]
+        return best["column"] if best else None
 
     def values(self, table: Columns) -> Values:
         codes = [
@@ -112,8 +111,8 @@ class Reconstruction:
             if name is not None and self.forms[name][0] == "object":
                 columns[name] = np.array([None, RARE, *entries], object)[codes]
             elif name is not None:
-                numbers = [{"True": 1.0, "False": 0.0}.get(entry, entry) for entry in entries]
-                columns[name] = np.array([np.nan, np.nan, *map(float, numbers)])[codes]
+                spelled = [{"True": 1.0, "False": 0.0}.get(entry, entry) for entry in entries]
+                columns[name] = np.array([np.nan, np.nan, *map(float, spelled)])[codes]
         parts = np.split(values.numbers, np.cumsum(self.widths, dtype=np.int64), 1)
         for recipe, numbers in zip(self.numbers, parts, strict=False):
             unit, centre, spread = _scales(recipe, columns)

@@ -41,7 +41,7 @@ class Brackets(NamedTuple):
         trees = trees.subtrees(trees.roots)  # numbers the nodes in reading order
         is_leaf, words = trees.arity == 0, trees.nodes["word"]
         labels = objects(trees.nodes["label"].tolist() if "label" in trees.nodes else [None] * trees.num_nodes)
-        for node in np.flatnonzero(is_leaf == np.equal(words, None)):
+        for node in np.flatnonzero(is_leaf == list(map(is_missing, words))).tolist():
             raise DataError(
                 f"{trees.place(node)} is {'a leaf without' if is_leaf[node] else 'an inner node with'} a word. A "
                 "parser needs phrase-structure trees, whose words are their leaves, as in (NP (DT a) (NN cat))."

@@ -70,7 +70,8 @@ def _skip_chains(above: np.ndarray, upwards: np.ndarray) -> np.ndarray:
     """Point each node at its nearest ancestor that has more leaves, and return the leaves under each."""
     size = np.zeros(len(above), np.int64)
     for node in upwards:
-        size[node] = max(size[node], 1)
+        if not size[node]:
+            size[node] = 1
         if above[node] >= 0:
             size[above[node]] += size[node]
     for node in upwards[::-1]:
