@@ -123,7 +123,7 @@ class SelfOrganisingMap(Estimator):
             raise DataError(f"context must be one of {', '.join(CONTEXTS)}, not {self.context!r}.")
         sides = [1, 1] if self.shape is None else np.ravel(self.shape).tolist()
         counts = [*sides, self.epochs, self.slots]
-        if len(sides) != 2 or not all(isinstance(count, Integral) and count > 0 for count in counts):
+        if len(sides) != 2 or not all(isinstance(count, Integral) and int(count) > 0 for count in counts):
             raise DataError("shape needs two whole numbers from 1, and epochs and slots one each.")
         if not all(isinstance(value, Real) and 0 < value < math.inf for value in (self.radius, self.context_weight)):
             raise DataError(f"radius and context_weight must be above 0, not {self.radius} and {self.context_weight}.")
@@ -147,9 +147,12 @@ class SelfOrganisingMap(Estimator):
         labels, (named, winners) = labels.take(known), np.unique(winners[known], return_inverse=True)
         self.target_ = target = (Classes if labels.look_like_classes() else Amounts).fit(labels)
         truth = target.encode(labels)[:, 0]
-        column, amount = (truth, 1) if isinstance(target, Classes) else (0, truth)
-        sums = np.zeros((len(named), target.size))
-        np.add.at(sums, (winners, column), amount)
+        if isinstance(target, Classes):
+            sums = np.bincount(winners * target.size + truth, minlength=len(named) * target.size).reshape(
+                len(named), -1
+            )
+        else:
+            sums = np.bincount(winners, truth)[:, None]
         weights = self.units_.weights
         alike = torch.cat([torch.cdist(block, weights[named]).argmin(1) for block in weights.split(1024)]).numpy()
         alike[named] = np.arange(len(named))

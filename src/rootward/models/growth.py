@@ -92,8 +92,9 @@ class Growth:
         @torch.no_grad()
         def validate() -> dict[str, float]:
             nonlocal winner
-            merit, winner = self._merits(candidates, parts).max(0)
-            return {"error": -merit.item()}
+            merits = self._merits(candidates, parts)
+            winner = int(merits.argmax())
+            return {"error": -merits[winner].item()}
 
         # The items are the steps, so that the parts keep their schedules and the pool is judged only once.
         one_pass = replace(self.settings, batch_size=1, epochs=1)

@@ -31,7 +31,7 @@ class Nodes(NamedTuple):
 
     @property
     def distinct(self) -> int:
-        return np.count_nonzero(np.bincount(self.identity))
+        return int(np.count_nonzero(np.bincount(self.identity)))
 
     def pieces(self, budget: int, order: np.ndarray) -> Iterator[tuple[Piece, Tensor]]:
         return ((piece, self.inputs(piece.examples)) for piece in pieces(self.structures, self.identity, order, budget))

@@ -46,10 +46,10 @@ class DeepReservoir(Passes):
         super().__init__()
         self.undirected, self.layers, self.output_size = undirected, layers, layers * hidden_size
         self.drives = nn.ModuleList(random_layer(hidden_size if n else input_size, hidden_size) for n in range(layers))
-        self.cells = nn.ModuleList(Reservoir(None, hidden_size, **options) for _ in range(layers))
+        self.cells: Any = nn.ModuleList(Reservoir(None, hidden_size, **options) for _ in range(layers))
 
     def run(self, structures: Structures, x: Tensor, kind: Any = None, **options: Any) -> Tensor:
-        states = []
+        states: list[Tensor] = []
         for drive, cell in zip(self.drives, self.cells, strict=True):
             x = drive(GAIN * states[-1] if states else x)
             if self.undirected:

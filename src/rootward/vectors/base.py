@@ -35,7 +35,7 @@ class Learner(BaseEstimator):
         self = cls(**description["params"])
         texts = {name: np.array(values, object) for name, values in description["texts"].items()}
         fitted = description["records"] | texts | arrays
-        vars(self).update({name: value for name, value in fitted.items() if name.endswith("_") and name[0] != "_"})
+        self.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_") and name[0] != "_"})
         return self
 
     def _rows(self, X: Any) -> np.ndarray:
@@ -45,5 +45,5 @@ class Learner(BaseEstimator):
 
     def _require_counts(self, *names: str) -> None:
         for name in names:
-            if not (isinstance(value := getattr(self, name), Integral) and value > 0):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) > 0):
                 raise DataError(f"{name} must be a whole number from 1, not {value!r}.")

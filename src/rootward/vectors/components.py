@@ -31,6 +31,7 @@ class Directions(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
 
     n_components: int
     mean_: np.ndarray
+    n_iter_: int
 
     def transform(self, X: Any) -> np.ndarray:
         """The coordinates of each row along the components."""
