@@ -1,11 +1,12 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rootward as rw
 from rootward import storage
-from tests.training.samples import pairs
+from tests.training.samples import DATA, pairs
 
 
 @pytest.mark.parametrize("name", ["ordered", "basic", "nary-lstm", "childsum-lstm"])
@@ -17,6 +18,14 @@ def test_a_loaded_model_is_the_saved_one(name, tmp_path):
     assert (type(loaded), loaded.get_params(), loaded.history_) == (type(model), model.get_params(), model.history_)
     assert loaded.predict(trees).dtype == np.int64
     np.testing.assert_array_equal(loaded.predict_proba(trees), model.predict_proba(trees))
+
+
+def test_a_file_of_format_1_still_predicts_the_same():
+    """If this fails after a release, raise `storage.VERSION` and keep reading this file. Do not write it again."""
+    model = rw.load(Path(__file__).with_name("format_1.safetensors"))
+    table = model.predict_table(rw.read(DATA / "plans.jsonl.gz", **model.reading_)[40:43], interval=0.8)
+    np.testing.assert_allclose(table["prediction"], [0.10877, 5.3991, 0.13162], rtol=1e-3)
+    np.testing.assert_allclose(table["upper"], [0.42394, 21.043, 0.51298], rtol=1e-3)
 
 
 @pytest.mark.parametrize(
