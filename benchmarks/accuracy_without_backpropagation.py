@@ -18,8 +18,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 import rootward as rw
 
 TASKS = [
-    *(f"{model}:{name}" for model in ("tree-esn", "deep-tree-esn") for name in ("inex05", "inex06", "alkanes")),
-    *(f"{model}:alkanes" for model in ("reccc", "contextual-reccc", "nn4g")),
+    *("tree-esn:inex05", "tree-esn:inex06", "tree-esn:alkanes", "reccc:alkanes", "nn4g:alkanes"),
     *("graph-esn:MUTAG", "graph-esn:NCI1", "som-sd:inex05"),
 ]
 

@@ -17,7 +17,7 @@ CASCADES = {
     "epochs": 24,
     "batch_size": 128,
     "learning_rate": 0.1,
-    "weight_decay": 1.0,
+    "weight_decay": 2.5,
 }
 
 
