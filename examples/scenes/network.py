@@ -55,7 +55,7 @@ class Region(rw.Cell):
 
 
 class Surroundings(rw.Cell):
-    """Hands down what the regions above a node hold. A gate sets how much of it each node replaces with its own."""
+    """Hands down what the regions above a node hold. The less sure their merge was, the more a node puts its own in."""
 
     arity = 1
 
@@ -68,9 +68,8 @@ class Surroundings(rw.Cell):
 
     def forward(self, node, children):
         above, lost = children.context[0], 1 - node.area / children.area[0]
-        return torch.lerp(
-            above, node.h, lost * torch.sigmoid(self.gate(torch.cat([above, node.h, node.area.log() / 4])))
-        )
+        doubt = self.gate(torch.cat([above, node.h, node.area.log() / 4])) - children.score[0]
+        return torch.lerp(above, node.h, lost * torch.sigmoid(doubt))
 
 
 class Total(rw.Cell):
@@ -132,10 +131,10 @@ class SceneParser(nn.Module):
         graphs = rw.Structures.concatenate(scene.graph for scene in scenes)
         if self.tree:
             trees, states = rw.merge(self.region, graphs, **leaves)
-            h, context = states.h, rw.fold(self.surroundings, trees, "down", h=states.h, area=states.area).context
+            h, context = states.h, rw.fold(self.surroundings, trees, "down", **states).context
         else:
             trees, h, context = rw.Structures.from_parents([[-1] * size for size in graphs.sizes]), *[leaves["x"]] * 2
-        return trees, (alone := self.alone(h)), alone + self.in_context(torch.cat([h, context], 1))
+        return trees, self.alone(h), self.alone((h + context) / 2) + self.in_context(torch.cat([h, context], 1))
 
     def loss(self, scenes: list[Scene]) -> Tensor:
         """The cross-entropy of the superpixels' pixels and of the merged regions' mixtures, and the margin loss."""
