@@ -39,8 +39,8 @@ def command(source: str | None, seed: int) -> None:
     # With so few functions, none is spared for early stopping, and several short runs are averaged.
     settings: Any = {"epochs": 5, "validation_fraction": 0, "ensemble": 4}
     model = Classifier(use=["kind", "text", "field"], random_state=seed, verbose=True, **settings).fit(train, "verb")
-    examples = (Examples.of(part, find_labels(part, "verb")) for part in (train, test))
-    baselines = baseline_scores(model.encoder_, model.target_, *examples, seed=seed)  # type: ignore[misc]
+    known, unknown = (Examples.of(part, find_labels(part, "verb")) for part in (train, test))
+    baselines = baseline_scores(model.encoder_, model.target_, known, unknown, seed)
 
     click.echo(f"Which of these does a function's hidden name start with: {', '.join(VERBS)}?")
     click.echo(f"Trained on {len(train):,} syntax trees, and tested on {len(test):,} from other modules:")

@@ -98,7 +98,7 @@ class Encoder:
     @property
     def kind_names(self) -> list[str]:
         """The name of each value of `Batch.kind`: "" for missing and unknown. Empty for a large vocabulary."""
-        entries = next(iter(self._table("nodes").categories.values()), {})
+        entries: dict[Any, int] = next(iter(self._table("nodes").categories.values()), {})
         names = {row: entry for entry, row in entries.items() if entry is not None}
         return [names.get(kind, "") for kind in range(self.kinds)] if self.kinds <= LARGE else []
 

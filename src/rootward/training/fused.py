@@ -38,7 +38,11 @@ class Shares(engine.Cell):
     def predict(self, batch: Batch, embedded: Tensor) -> Tensor:
         """What `Network.forward` gives, without a gradient. Every structure must have a node."""
         structures = batch.structures
-        inputs = {"embedded": embedded, "numbers": torch.from_numpy(batch.nodes.numbers), "kind": batch.kind}
+        inputs: dict[str, Any] = {
+            "embedded": embedded,
+            "numbers": torch.from_numpy(batch.nodes.numbers),
+            "kind": batch.kind,
+        }
         shares = engine.fold(self, structures, only="share", share=False, **inputs)["share"].numpy()
         starts = _FIRST if len(structures) == 1 else structures.node_offsets[:-1]
         return torch.from_numpy(np.log(np.add.reduceat(shares, starts)))

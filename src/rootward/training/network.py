@@ -117,6 +117,8 @@ class Network(nn.Module):
     def states(self, batch: Batch, x: Tensor | None = None, at: np.ndarray | None = None) -> Tensor:
         """The state of each node, or of those `at`. `x` replaces the features, `self.nodes(batch.nodes)`."""
         edges = self.edges(batch.edges) if batch.edges else None
+        cell: Any
+        inputs: dict[str, Any]
         if x is None and self.lookup:
             cell, inputs = self.fed, self.lookup.inputs(batch.nodes)
         else:

@@ -59,11 +59,11 @@ class Presence(nn.Module):
         _, which, counts = np.unique(holders, return_inverse=True, return_counts=True)
         order, starts = nodes.argsort(kind="stable"), np.bincount(nodes + 1, minlength=len(batch.nodes.codes) + 1)
         shares = (1 / counts).astype(np.float32)[which]  # the nodes that hold one entry split its vote
-        ids, offsets, shares = (
+        rows, offsets, weights = (
             torch.as_tensor(array, device=self.votes.device) for array in (ids[order], starts.cumsum(), shares[order])
         )
         return functional.embedding_bag(
-            ids, self.votes, offsets, mode="sum", per_sample_weights=shares, include_last_offset=True
+            rows, self.votes, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
         )
 
 
