@@ -112,7 +112,7 @@ class _Pieces:
         self.asked_pointer, self.asked_members = group(piece[self.asked], len(self.bounds) - 1)
 
         shapes = {_GIVEN + name: (self.slot.max() + 1, *shape) for name, shape in request.cell.state_shapes.items()}
-        self.tensors = request.nodes | request.edges | {"position": structures.position}
+        self.tensors: dict[str, Any] = request.nodes | request.edges | {"position": structures.position}
         self.tensors |= {name: self._zeros(shape, program.dtype) for name, shape in shapes.items()}
         self.done: list[tuple[_Job, Runner]] = []  # the same runner, since the cell may leave training mode meanwhile
 
