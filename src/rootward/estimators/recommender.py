@@ -136,9 +136,12 @@ class Recommender(Estimator):
                 trial, _ = train(pairs[~hidden], matrix(pairs[hidden]), settings)
                 history, settings = trial.history, replace(settings, epochs=(trial.best or {})["epoch"])
             final, vectors = train(pairs, None, replace(settings, patience=settings.epochs))
-        self.history_, self.seen_ = history or final.history, matrix(pairs)
-        self.users_, self.items_ = _plain(ids["user"]), _plain(ids["item"])
-        self.user_vectors_, self.item_vectors_ = vectors[items:], vectors[:items]
+        self.history_: list[dict[str, Any]] = history or final.history
+        self.seen_: Any = matrix(pairs)
+        self.users_: np.ndarray = _plain(ids["user"])
+        self.items_: np.ndarray = _plain(ids["item"])
+        self.user_vectors_: np.ndarray = vectors[items:]
+        self.item_vectors_: np.ndarray = vectors[:items]
         return self
 
     def _tables(self, events: Any, relations: Mapping[Any, Any], reading: Any) -> list[tuple[tuple[str, str], Any]]:
@@ -149,11 +152,11 @@ class Recommender(Estimator):
         if not len(tables[0][1][0]):
             raise DataError("there are no events to learn from.")
         headers = {"user": self.user, "item": self.item}
-        kinds = {header: kind for kind, header in headers.items()}
+        kinds: dict[str, Any] = {header: kind for kind, header in headers.items()}
         for key, table in relations.items():
             if not (isinstance(key, tuple) and len(key) == 3):
                 raise DataError(f'a relation\'s key is like ("user", "friend", "user"), not {key!r}.')
-            ends = kinds.get(key[0], key[0]), kinds.get(key[2], key[2])
+            ends: Any = kinds.get(key[0], key[0]), kinds.get(key[2], key[2])
             tables.append((ends, read_pairs(table, [headers.get(kind, kind) for kind in ends], **reading)))
         return tables
 

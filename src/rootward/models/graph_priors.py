@@ -112,6 +112,6 @@ class GraphPriors(Network):
             if rows.bags:
                 kept = dropped(torch.from_numpy(rows.bags.weights), self.nodes.dropout).numpy()
                 rows = rows._replace(bags=rows.bags._replace(weights=kept))
-            squares = sum(weight.square().sum() for weight in self.nodes.parameters())
+            squares = torch.stack([weight.square().sum() for weight in self.nodes.parameters()]).sum()
             x = penalised(self.nodes(rows), self.ridge / 2 * squares)
         return super().forward(batch, x, extra)

@@ -67,7 +67,8 @@ class Propagation(nn.Module):
             weight = weight * self.strengths.index_select(0, links.relation.to(weight.device))
         if self.training:
             weight = dropped(weight, self.dropout)
-        vectors, loop = [self.start], weight.new_zeros(len(self.start))
+        vectors: list[Tensor] = [self.start]
+        loop = weight.new_zeros(len(self.start))
         for layer in self.layers:
             vectors.append(iterate(layer, links.graph, edges={"weight": weight}, x=vectors[-1], loop=loop).h)
         return functional.normalize(torch.cat(vectors, 1) if self.joined else sum(vectors[1:], vectors[0]))
