@@ -142,15 +142,13 @@ def attachment(settings, data, params, tune):
     return {"accuracy": preferred(scores), "grammar": preferred(grammar)}
 
 
-TASKS = {
-    "su-rnn": partial(attachment, {"pooling": "sum", "use": ["category", "added"], "epochs": 8}),
-    **{name: partial(verbs, {"model": name}) for name in ("tbcnn", "astnn")},
-    **{name: partial(plans, {"model": name}) for name in ("qppnet", "bao")},
-    **{
-        name: partial(documents, {"model": name})
-        for name in ("childsum-lstm", "tree-gru", "attentive-lstm", "stacked-lstm", "deepgate")
-    },
-    **{
-        name: partial(tags, {"model": name}) for name in ("bidirectional-lstm", "elman", "lstm", "gru", "recurrent-mlp")
-    },
+UNORDERED = "childsum-lstm", "tree-gru", "attentive-lstm", "stacked-lstm", "deepgate"
+MODELS = {
+    verbs: ("tbcnn", "astnn"),
+    plans: ("qppnet", "bao"),
+    documents: UNORDERED,
+    tags: (*UNORDERED, "dag-gru", "bidirectional-lstm", "elman", "lstm", "gru", "recurrent-mlp"),
+}
+TASKS = {"su-rnn": partial(attachment, {"pooling": "sum", "use": ["category", "added"], "epochs": 8})} | {
+    f"{task.__name__}-{name}": partial(task, {"model": name}) for task, names in MODELS.items() for name in names
 }

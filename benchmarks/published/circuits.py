@@ -3,7 +3,7 @@
 Each circuit is tested whole, by a network that was trained on small windows cut from the other folds' circuits.
 """
 
-from functools import cache, partial
+from functools import cache
 
 import numba
 import numpy as np
@@ -17,6 +17,7 @@ from rootward.training.settings import Settings
 PATTERNS = 16_384
 FOLDS = 3  # in alphabetical order, circuit i is in fold i % FOLDS
 NODES_AT_ONCE = 100_000
+TRAINING_DRAWS, TEST_DRAWS = 16, 256
 
 
 @numba.njit
@@ -60,18 +61,18 @@ def read(data):
 
 
 class Gate(rw.Cell):
-    """`DagGRU` at the gates, with an embedding of each edge's inversion, and a layer on random signs at the inputs."""
+    """`DagGRU` at the gates, with an embedding of each edge's inversion, and a layer on a random sign at each input."""
 
-    def __init__(self, width, signs):
+    def __init__(self, width):
         super().__init__(h=width)
-        self.from_signs = nn.Linear(signs, width, bias=False)
+        self.from_sign = nn.Linear(1, width, bias=False)
         self.cell = rw.cells.DagGRU(1, width, edge_inputs=True)
         # The cell multiplies a message by 1 + edge, so an inverted edge starts by negating it.
         self.inversion = nn.Embedding.from_pretrained(torch.tensor([[0.0], [-2.0]]).repeat(1, width), freeze=False)
         self.head = nn.Linear(width, 1)
 
     def leaf(self, node):
-        return self._outputs(torch.tanh(self.from_signs(node.signs)))
+        return self._outputs(torch.tanh(self.from_sign(node.sign)))
 
     def forward(self, node, children):
         return self._outputs(
@@ -87,10 +88,10 @@ def answers(cell, circuits, draws):
     copies = min(draws, max(NODES_AT_ONCE // circuits.num_nodes, 1))
     many = rw.Structures(np.tile(circuits.counts, (copies, 1)), np.tile(circuits.ends, (copies, 1)))
     edges, inputs = {"inverted": np.tile(circuits.edges["inverted"].astype(np.int64), copies)}, many.arity == 0
-    rows, leaves, width = [], torch.from_numpy(np.flatnonzero(inputs)), cell.from_signs.in_features
+    rows, leaves = [], torch.from_numpy(np.flatnonzero(inputs))
     for _ in range(0, draws, copies):
-        signs = torch.zeros(many.num_nodes, width).index_copy_(0, leaves, torch.randn(len(leaves), width).sign())
-        rows.append(rw.fold(cell, many, edges=edges, only=["answer"], signs=signs, backend="compiled").answer)
+        signs = torch.zeros(many.num_nodes, 1).index_copy_(0, leaves, torch.randn(len(leaves), 1).sign())
+        rows.append(rw.fold(cell, many, edges=edges, only=["answer"], sign=signs, backend="compiled").answer)
     return torch.cat(rows).view(-1, circuits.num_nodes)[:draws, torch.from_numpy(circuits.arity > 0)]
 
 
@@ -99,49 +100,40 @@ def at_gates(circuits, column):
 
 
 @torch.no_grad()
-def error(cell, circuits, draws):
-    return (answers(cell, circuits, draws).mean(0) - at_gates(circuits, "probability")).abs().mean().item()
+def error(cell, circuits):
+    return (answers(cell, circuits, TEST_DRAWS).mean(0) - at_gates(circuits, "probability")).abs().mean().item()
 
 
-def train(circuits, seed, width, signs, draws, **settings):
+def train(circuits, seed, settings):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     pieces, valid = windows(circuits, 2000, (20, 150), rng), windows(circuits, 5, (1000, 3000), rng)
-    cell = Gate(width, signs)
+    cell = Gate(settings.hidden_size)
 
     def loss(chosen):
         batch = pieces[chosen]
-        errors = answers(cell, batch, draws) - at_gates(batch, "probability")
-        if draws == 1:
-            return errors.abs().mean()
+        errors = answers(cell, batch, TRAINING_DRAWS) - at_gates(batch, "probability")
         # The squared error that endless draws would have. With their variance left in, the cell would ignore them.
-        return (errors.mean(0).square() - errors.var(0) / draws).mean()
+        return (errors.mean(0).square() - errors.var(0) / TRAINING_DRAWS).mean()
 
-    def validate():
-        return {"error": error(cell, valid, draws**2)}
-
-    Descent(cell, loss, pieces.sizes, validate, Settings(weight_decay=0, **settings), seed).run()
+    Descent(cell, loss, pieces.sizes, lambda: {"error": error(cell, valid)}, settings, seed).run()
     return cell
 
 
-def gate_probabilities(settings, test_draws, data, params, tune):
+def gate_probabilities(data, params, tune):
     """With `tune`, the first fold's network is scored on its own training circuits, whole."""
-    circuits, settings, rows = read(data), settings | params, {}
+    circuits, settings, rows = read(data), SETTINGS | params, {}
     seed = settings.pop("random_state")
     for fold in range(1 if tune else FOLDS):
         others = {name: circuit for index, (name, circuit) in enumerate(circuits.items()) if index % FOLDS != fold}
-        cell = train(list(others.values()), seed, **settings)
+        cell = train(list(others.values()), seed, Settings(**settings))
         for name in others if tune else list(circuits)[fold::FOLDS]:
             circuit = circuits[name]
             formula = (at_gates(circuit, "formula") - at_gates(circuit, "probability")).abs().mean().item()
-            rows[name] = error(cell, circuit, test_draws), formula
+            rows[name] = error(cell, circuit), formula
     rows = {"mean": np.mean(list(rows.values()), 0)} | dict(sorted(rows.items()))
     return {f"{name}, {how}": x for name in rows for how, x in zip(("network", "formula"), rows[name], strict=True)}
 
 
-WIDE = {"width": 64, "signs": 64, "draws": 1, "learning_rate": 0.003, "batch_size": 8, "epochs": 12}
-NARROW = {"width": 16, "signs": 1, "draws": 16, "learning_rate": 0.02, "batch_size": 4, "epochs": 2}
-TASKS = {
-    "circuits": partial(gate_probabilities, NARROW, 256),
-    "circuits-one-draw": partial(gate_probabilities, WIDE, 1),
-}
+SETTINGS = {"hidden_size": 16, "learning_rate": 0.02, "weight_decay": 0, "batch_size": 4, "epochs": 2}
+TASKS = {"circuits": gate_probabilities}

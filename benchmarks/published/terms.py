@@ -171,7 +171,7 @@ TASKS = {
         unification_example,
         unification_example,
         200_000,
-        EXACT | {"model": Compared, "hidden_size": 64, "learning_rate": 0.005, "epochs": 3},
+        EXACT | {"model": Compared, "hidden_size": 64, "learning_rate": 0.005, "epochs": 6},
     ),
     "list-operations": partial(
         task,
