@@ -25,7 +25,8 @@ class Passes(nn.Module):
         self, structures: Structures | Batch, x: Tensor, edges: Mapping[str, Any] | Tensor | None = None, **options: Any
     ) -> Tensor:
         if isinstance(structures, Batch):
-            structures, options = structures.structures, {"kind": structures.kind} | options
+            options = {"kind": structures.kind} | options
+            structures = structures.structures
         return self.run(structures, x, edges={"edge": edges} if isinstance(edges, Tensor) else edges, **options)
 
     def run(self, structures: Structures, x: Tensor, **options: Any) -> Tensor:

@@ -17,7 +17,7 @@ LAYERS = 4  # the last ones, whose mean is a piece's contextual vector
 BATCH_WORDS = 1000
 LONGEST = 512  # pieces; a longer text is read in windows
 # Where the processor has them, 16-bit products are three times as fast, and move a vector by about 1%.
-HAS_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+HAS_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("avx512_bf16"))
 
 
 @lru_cache(maxsize=1)
