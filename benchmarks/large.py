@@ -67,35 +67,26 @@ def from_disk(folder, arguments):
 
 
 def kills(folder, arguments):
-    """One run is killed 20 times, each at a random moment soon after it has saved, so many fall within a save."""
-    command = [
-        *TRAIN,
-        "--hidden",
-        "16",
-        "--batch-size",
-        "8",
-        "--epochs",
-        "12",
-        "--checkpoint-every",
-        "0",
-        "--resume",
-        "-o",
-    ]
+    """One run is killed 20 times: at a random moment after its first save, or every other time in its next save."""
+    options = "--hidden", "16", "--batch-size", "4", "--epochs", "20", "--ensemble", "3", "--checkpoint-every", "0"
+    command = [*TRAIN, *options, "--resume", "-o"]
     subprocess.run([*command, folder / "unbroken"], check=True, **QUIET)
     checkpoint, steps, drafts, moments = folder / "broken.checkpoint", [], 0, random.Random(0)
 
     def stamp():
         return checkpoint.exists() and checkpoint.stat().st_mtime_ns
 
-    for _ in range(20):
+    for number in range(20):
         before = stamp()
         with subprocess.Popen([*command, folder / "broken"], **QUIET) as process:
-            while stamp() == before:
-                assert process.poll() is None
+            while stamp() == before and process.poll() is None:
                 time.sleep(0.002)
-            time.sleep(moments.uniform(0, 0.1))
+            time.sleep(moments.uniform(0, 0.4))
+            while number % 2 and not any(folder.glob(".*.part")) and process.poll() is None:
+                time.sleep(0.0002)
+            assert process.poll() is None, "the run ended before it could be killed"
             process.kill()
-        steps.append(storage.load(checkpoint)[0]["members"][0]["step"])
+        steps.append(sum(member["step"] for member in storage.load(checkpoint)[0]["members"]))
         drafts += any(folder.glob(".*.part"))
     subprocess.run([*command, folder / "broken"], check=True, **QUIET)
     np.testing.assert_equal(storage.load(folder / "broken"), storage.load(folder / "unbroken"))
