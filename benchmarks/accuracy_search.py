@@ -67,7 +67,7 @@ def inex(data, seed):
     train, test = (rw.read(data / "inex" / f"inex05.{split}.elastic.tree.gz") for split in ("train", "test"))
     labels, rows = np.eye(1 + max(side.nodes["label"].max() for side in (train, test)), dtype=np.float32), []
     train_counts, test_counts = (side.pool(labels[side.nodes["label"]], "sum") for side in (train, test))
-    settings = {"latent_weight": 1, "code_size": 8, "hidden_size": 64, "learning_rate": 0.003, "epochs": 6}
+    settings = {"latent_weight": 1, "code_size": 8, "hidden_size": 64, "learning_rate": 0.005, "epochs": 8}
     for held in np.unique(train.globals["class"]):
         normal, is_anomaly = train.globals["class"] != held, test.globals["class"] == held
         model = rw.Autoencoder(latent="variational", random_state=seed, **settings).fit(train[normal])

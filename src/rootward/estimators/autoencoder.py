@@ -27,6 +27,7 @@ from rootward.training.selection import as_names, select
 from rootward.training.targets import Classes, Labels, find_labels
 
 FORMS = ("unfolding", "raam", "greedy")
+FORGIVEN = 0.5  # of the entropy of a kind, in an anomaly score, or parts that always vary would look strange
 ON_EDGE = "edges."  # starts the name of an edge column once it has moved to the child
 CLASS = "\0class"  # a global that carries each structure's class number, or -1, through the validation split
 
@@ -152,11 +153,9 @@ class Autoencoder(Structural):
         return self.decode(np.linspace(self.encode(first)[0], self.encode(last)[0], steps))
 
     def anomaly_score(self, X: Structures, per: str = "structure") -> np.ndarray:
-        """How badly each "node" is decoded, in nats; or for each "structure", the root mean square of that."""
+        """How much worse each "node" is decoded than expected, in nats; for a "structure", the root mean square."""
         per_node, structures = _is_per_node(per), as_structures(X)
-        errors = self._map(
-            structures, lambda encoded, data: self.network_.errors(encoded, self._codes(encoded)[0], data.values)
-        )
+        errors = self._errors(structures, FORGIVEN).relu()
         return (errors if per_node else structures.pool(errors.square(), "mean").sqrt()).numpy()
 
     def trees(self, X: Structures) -> Structures:
@@ -204,7 +203,7 @@ class Autoencoder(Structural):
         wrong = (wanted.arity != made.arity) | ((first != second) | (first == UNKNOWN)).any(1)
         figures = {
             "decoding_accuracy": (len(wanted) - len(np.unique(wanted.owner[wrong]))) / len(structures),
-            "node_error": float(self.anomaly_score(structures, "node").mean()),
+            "node_error": self._errors(structures, 0.0).mean().item(),
         }
         if y is not None or any(name in structures.globals for name in self.columns_):
             labels = find_labels(structures, self.columns_[0] if y is None else y, "globals")
@@ -296,6 +295,12 @@ class Autoencoder(Structural):
 
     def _codes(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
         return self.network_.latent(take(encoded.states, encoded.roots))
+
+    def _errors(self, X: Structures, forgiven: float) -> Tensor:
+        def errors(encoded: Encoded, data: Data) -> Tensor:
+            return self.network_.errors(encoded, self._codes(encoded)[0], data.values, forgiven)
+
+        return self._map(X, errors)
 
     def _each(self, X: Structures, function: Callable[[Encoded, Data], Any]) -> list[Any]:
         """What a function gives for each part of the encoded structures."""

@@ -153,8 +153,11 @@ class AutoencodingNetwork(nn.Module):
         states = engine.fold(self.join, trees, share=False, x=functional.pad(x, (0, 0, 0, trees.num_nodes - len(x))))
         return Encoded(trees, structures.roots, np.arange(len(x)), blamed, states.h)
 
-    def errors(self, encoded: Encoded, codes: Tensor, truth: Values) -> Tensor:
-        """How badly each item is decoded, given the true kinds on the way to it."""
+    def errors(self, encoded: Encoded, codes: Tensor, truth: Values, forgiven: float = 0.0) -> Tensor:
+        """How badly each item is decoded, given the true kinds on the way to it.
+
+        `forgiven` is the share of the decoder's own uncertainty about the kinds, their entropy, that is taken off.
+        """
         trees, roots, items, blamed, states = encoded
         kinds, tops = np.full(trees.num_nodes, BLANK), self.latent.expand(codes)
         kinds[items] = truth.codes[:, 0] + 1
@@ -170,8 +173,10 @@ class AutoencodingNetwork(nn.Module):
                 0, torch.tensor(trees.child, device=codes.device), parts.view(-1, tops.shape[1])
             )
             wanted = states.detach()
-            errors = functional.cross_entropy(self.split.to_kind(decoded), kind, reduction="none")
+            errors = functional.cross_entropy(logits := self.split.to_kind(decoded), kind, reduction="none")
             errors = errors + CODE_WEIGHT * (decoded - wanted).square().mean(1)
+        if forgiven:
+            errors = errors - forgiven * torch.special.entr(logits.softmax(1)).sum(1)
         errors = errors.new_zeros(len(items)).index_add(0, torch.tensor(blamed, device=codes.device), errors)
         if self.columns.size:
             errors = errors + self.columns.errors(self._outputs(take(decoded, items), kinds[items]), truth)
