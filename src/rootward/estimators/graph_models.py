@@ -13,7 +13,7 @@ from torch.nn import functional
 from rootward.cells import graph as cells
 from rootward.cells.graph.base import Activation
 from rootward.estimators.model import Model
-from rootward.models.graph_networks import GatedNetwork, GraphNetwork, WalkNetwork
+from rootward.models.graph_networks import GatedNetwork, GraphNetwork, SkipNetwork, WalkNetwork
 from rootward.models.graph_priors import FEW, GraphPriors
 from rootward.structures import Structures
 from rootward.training.network import Blueprint, Factory
@@ -109,17 +109,8 @@ def _residual(b: Blueprint) -> nn.Module:
 
 def _gin(b: Blueprint) -> nn.Module:
     layers = [cells.GIN(b.hidden_size, b.hidden_size, bool(b.edge_size)) for _ in range(2 if b.per_node else 4)]
-    body = _Widened(b, GraphNetwork(layers, _bounded, edge_size=b.edge_size))
-    for linear in body.modules():
-        if isinstance(linear, nn.Linear):  # with PyTorch's start, the biases drown the inputs within four layers
-            nn.init.xavier_normal_(linear.weight)
-            nn.init.zeros_(linear.bias)
-    return body
-
-
-def _bounded(h: torch.Tensor) -> torch.Tensor:
-    """Keeps a sum over any number of neighbours in range. A layer norm would too, but would erase their count."""
-    return h * (1 + h.square().mean(1, keepdim=True) / 4).rsqrt()
+    body = SkipNetwork(layers, edge_size=b.edge_size)
+    return body if b.input_size == b.hidden_size else _Widened(b, body)
 
 
 def _disentangled(b: Blueprint) -> nn.Module:
@@ -137,7 +128,7 @@ GRAPH_MODELS = {
         "GraphSAGE on the neighbours that random walks visit most",
         _convolutions(cells.PinSage, WalkNetwork, activation=None, fanouts=FANOUTS),
     ),
-    "gin": _model("the graph isomorphism network", _gin, patience=20),
+    "gin": _model("the graph isomorphism network, with skip connections", _gin, patience=20),
     "gat": _model(
         "graph attention with four heads; samples neighbours in a large graph",
         _convolutions(cells.GAT, activation=functional.elu, fanouts=FANOUTS),

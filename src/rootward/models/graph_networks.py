@@ -78,6 +78,17 @@ class GraphNetwork(nn.Module):
         return {"edge": turned if edges is None else turned + rows(edges, graph.edges["origin"])}
 
 
+class SkipNetwork(GraphNetwork):
+    """Each layer reads normalised states and adds to them. Without that, or a batch norm, a deep GIN learns little."""
+
+    def forward(self, batch: Batch, x: Tensor, edges: Tensor | None) -> Tensor:
+        graph = self.wired(batch.structures)
+        inputs = self.edge_inputs(graph, x, edges)
+        for layer in self.layers:
+            x = x + layer.over(graph, nn.functional.layer_norm(x, x.shape[1:]), inputs)
+        return x
+
+
 class WalkNetwork(GraphNetwork):
     """Layers on the neighbours that random walks find, with the counts of visits as `children.weight`."""
 
