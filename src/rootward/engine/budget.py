@@ -143,7 +143,9 @@ class _Pieces:
         weights = {number: weight for number, weight in self.wanted.items() if isinstance(number, int)}
         for job, runner in reversed(self.done):
             inputs = self._read(job.reads)
-            sources = {name: inputs[name].requires_grad_() for name in inputs if job.reads[name][0] in gradients}
+            sources: dict[Any, Tensor] = {
+                name: inputs[name].requires_grad_() for name in inputs if job.reads[name][0] in gradients
+            }
             with self._seeded(job.seed), torch.enable_grad():
                 outputs = runner(job.request(inputs))
                 pairs = [
