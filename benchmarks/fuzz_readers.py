@@ -31,6 +31,7 @@ SEEDS = {format: [each.first, each.second, each.bad] for format, each in (SAMPLE
 SEEDS["aiger"].append("aig 3 2 0 1 1\n7\n\x01\x03i0 a\n")
 SEEDS["json"].append('[\n {"id": 1, "a": {"b": "2020-01-02"}},\n {"a": {"b": [1.5]}}\n]')
 SEEDS["plans"].append('LOG: duration: 1.5 ms  plan:\n\t{"Plan": {"Node Type": "Result"}}\n')
+SEEDS["html"] = ['<!doctype html><p class="a">b<br>1.5<ul><li>c</ul>']
 SEEDS["table"] = [
     'Title\nid;tree;y;when\n1;"(a,b);";1,5;25/03/2021\n',
     "tree,id,parent,y\ns,1,,0.5\ns,2,1,$3\n",

@@ -33,7 +33,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("hidden_size", "input_size", "min_count", "batch_size", "batch_nodes", "epochs", "patience"):
             value = getattr(self, name)
-            self._require(name, value is None or (isinstance(value, Integral) and value > 0), "a whole number from 1")
+            self._require(
+                name, value is None or (isinstance(value, Integral) and int(value) > 0), "a whole number from 1"
+            )
         for name in ("input_dropout", "dropout"):
             value = getattr(self, name)
             self._require(name, isinstance(value, Real) and 0 <= float(value) < 1, "from 0 up to, but not, 1")
