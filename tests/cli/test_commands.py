@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import rootward as rw
-from rootward.cli import main
+from rootward.cli import main, structural
 from rootward.estimators.registry import MODELS
 from rootward.training.loop import Descent
 from tests.training.samples import DATA
@@ -55,7 +55,7 @@ def test_commands_import_only_what_they_need(tmp_path, latency):
 def test_help_names_only_real_models_and_models_lists_all():
     named = re.search(r"auto \(the default\),(.*?), \.\.\.", " ".join(run("train", "--help").stdout.split()))[1]
     assert set(named.replace(" ", "").split(",")) <= set(MODELS)
-    assert [line.split()[0] for line in run("models").stdout.splitlines()] == ["auto", *MODELS]
+    assert [line.split()[0] for line in run("models").stdout.splitlines()] == ["auto", *MODELS, *structural.MODELS]
 
 
 def test_inspect(tmp_path):
