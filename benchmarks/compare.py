@@ -8,14 +8,18 @@ Each round runs every variant of every peer once on a workload; a figure is the 
 """
 
 import argparse
+import ctypes
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import timeit
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,12 +75,30 @@ def measure(args, pythons, folder):
 
 
 def peak():
-    """Operations a second in a large float32 product, by the faster of NumPy's and PyTorch's libraries."""
-    import torch
+    """Operations a second when every core does nothing but multiply and add in its widest registers.
 
-    square = np.random.default_rng(0).random((2048, 2048), np.float32)
-    seconds = [min(timeit.repeat(lambda x=x: x @ x, number=1, repeat=10)) for x in (square, torch.tensor(square))]
-    return 2 * len(square) ** 3 / min(seconds)
+    A large product in NumPy or PyTorch is no measure of this: on some processors they reach half of it.
+    """
+    from llvmlite import ir
+
+    from rootward.engine.backends.cpu import machine
+    from rootward.engine.backends.cpu.code import Code, Variable
+
+    target, cores, turns = machine.host(), os.cpu_count(), 10_000_000
+    code = Code(module := ir.Module(), "spin", 1)
+    factor = (out := code.arguments[0].pointer()).load(target.lanes)
+    totals = [Variable(factor + number) for number in range(12)]
+    for _ in code.loop(0, turns):
+        for total in totals:
+            total.set(total.get().times_plus(factor, factor))
+    for number, total in enumerate(totals):
+        (out + (number + 1) * target.lanes).store(total.get())
+    code.finish()
+    loaded, memory = machine.Loaded(machine.emit(module, target), target), np.full((cores, 1024), 0.5, np.float32)
+    spin = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(loaded.address("spin"))
+    with ThreadPoolExecutor(cores) as pool:
+        seconds = timeit.repeat(lambda: [*pool.map(spin, [row.ctypes.data for row in memory])], number=1, repeat=30)
+    return 2 * target.lanes * len(totals) * turns * cores / min(seconds)
 
 
 def report(times, peers, rate):
@@ -119,6 +141,7 @@ def main():
     pythons = {
         peer: path for peer, path in pythons.items() if subprocess.call([path, "-c", probe, PEERS[peer][0]]) == 0
     }
+    os.environ["AST_SOURCE"] = sysconfig.get_path("stdlib")  # a peer's own Python may have another library
     with tempfile.TemporaryDirectory() as folder:
         times = measure(args, pythons, Path(folder))
     peers = [peer for peer in pythons if peer != "rootward" and any(peer in found for found in times.values())]

@@ -19,6 +19,7 @@ import ast
 import gzip
 import itertools
 import json
+import os
 import re
 import statistics
 import sysconfig
@@ -84,7 +85,7 @@ def python_functions(_: Path) -> list[Structure]:
     """Syntax trees of the standard library's functions; they differ a little by Python version."""
     vocabulary: dict[str, int] = {}
     trees = []
-    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-m]*.py")):
+    for path in sorted(Path(os.environ.get("AST_SOURCE", sysconfig.get_path("stdlib"))).glob("[a-m]*.py")):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.FunctionDef):
                 trees.append(_rooted(node, ast.iter_child_nodes, lambda n: type(n).__name__, vocabulary))
