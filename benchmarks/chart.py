@@ -24,13 +24,15 @@ def main():
         panel.barh(labels, [x - 1 for x in shared], left=1, color="#a8cdb9", label="sharing equal subtrees (default)")
         panel.barh(labels, [x - 1 for x in plain], left=1, color="#1f6f4a", label="without sharing")
         for label, ratios in zip(labels, zip(plain, shared, strict=True), strict=True):
-            panel.text(max(*ratios, 1) * 1.05, label, "{:g} / {:g}".format(*ratios), va="center", fontsize=8)
-        panel.set(title=title, xscale="log", xlim=(1, 100), xlabel="times as fast as the fastest peer")
+            panel.text(max(*ratios, 1) * 1.05, label, "{:.1f} / {:.1f}".format(*ratios), va="center", fontsize=8)
+        panel.set(title=title, xscale="log", xlim=(1, 70), xlabel="times as fast as the fastest peer")
         panel.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
         panel.minorticks_off()
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
-    panels[1].legend(frameon=False, fontsize=8, loc="upper right", reverse=True)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=2, reverse=True
+    )
     figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None})
 
 
