@@ -42,7 +42,7 @@ def show_coverage(name, results):
 
 def random_splits(data, seeds):
     sets = {"TPC-H": read_tpch(data)[0], "IMDB": rw.read(data / "query_plans_imdb" / "synthetic_plan.csv.gz")}
-    for (name, plans), epochs, repeats in zip(sets.items(), (5, None), (seeds, 2 * seeds), strict=True):
+    for (name, plans), epochs, repeats in zip(sets.items(), (5, None), (seeds, 10 * seeds), strict=True):
         results = []
         for seed in range(repeats):
             test, train = np.split(np.random.default_rng(seed).permutation(len(plans)), [len(plans) // 5])

@@ -59,8 +59,11 @@ def emit(module: ir.Module, target: Target, form: str = "object") -> Any:
             parsed.verify()
             tuning = binding.create_pipeline_tuning_options(speed_level=1)
             tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-            with binding.create_pass_builder(machine, tuning) as passes, passes.getModulePassManager() as manager:
+            with binding.create_pass_builder(machine, tuning) as passes:
+                manager = passes.getModulePassManager()
                 manager.run(parsed, passes)
+                binding.NewPassManager._dispose(manager)  # `close` finds another method first, and frees nothing
+                manager.detach()
             return getattr(machine, f"emit_{form}")(parsed)
 
 
