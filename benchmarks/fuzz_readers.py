@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the parsers written here (pip install atheris).
 
-    python benchmarks/fuzz_readers.py newick -max_total_time=600
+    python benchmarks/fuzz_readers.py newick CORPUS -max_total_time=120
 
 Any input must give valid structures or one of our own errors. `auto` also fuzzes the choice of format. Further
 arguments go to libFuzzer, which saves an input that fails as `crash-*`; pass that file to run it again, or a folder
