@@ -9,8 +9,8 @@ from rootward.cli.output import identify, write_csv
 @click.command("anomalies")
 @options.model_argument
 @options.data_argument
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
-@click.option("--per", type=click.Choice(["structure", "node"]), default="structure", show_default=True)
+@options.csv_output_option
+@options.per_option
 @options.device_option
 @options.reading_options
 def command(

@@ -10,7 +10,7 @@ from rootward.cli.output import identify, write_csv, write_npy
 @options.model_argument
 @options.data_argument
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV or .npy file.  [default: standard output]")
-@click.option("--per", type=click.Choice(["structure", "node"]), default="structure", show_default=True)
+@options.per_option
 @options.device_option
 @options.reading_options
 def command(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.command("explain")
 @options.model_argument
 @options.data_argument
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
+@options.csv_output_option
 @click.option("--report", type=click.Path(dir_okay=False), help="An HTML page, in place of standard output.")
 @click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the N strongest nodes of each structure.")
 @click.option("--of", metavar="CLASS", help="The class to explain.  [default: the predicted one]")

@@ -18,6 +18,10 @@ Command = Callable[..., Any]
 data_argument = click.argument("data", nargs=-1, required=True)
 model_argument = click.argument("model_file", metavar="MODEL")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+csv_output_option = click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]"
+)
+per_option = click.option("--per", type=click.Choice(["structure", "node"]), default="structure", show_default=True)
 report_option = click.option("--report", type=click.Path(dir_okay=False), help="Also write an HTML page of results.")
 device_option = click.option("--device", default="cpu", help="cpu, cuda, ...  [default: cpu]")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.command("predict")
 @options.model_argument
 @options.data_argument
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
+@options.csv_output_option
 @click.option("--probabilities", is_flag=True, help="Add a column for the probability of each class.")
 @click.option("--interval", type=float, metavar="SHARE", help="Add bounds that hold this share of true values, as 0.9.")
 @comparing.pairs_option

@@ -14,7 +14,7 @@ from rootward.cli.output import write_csv
 @click.command("similar")
 @options.model_argument
 @options.data_argument
-@click.option("-o", "--output", type=click.Path(dir_okay=False), help="A CSV file.  [default: standard output]")
+@options.csv_output_option
 @click.option("-n", "--count", type=click.IntRange(min=1), default=5, help="Matches for each structure.  [default: 5]")
 @click.option("--among", multiple=True, metavar="DATA", help="Where to look.  [default: the rest of DATA]")
 @click.option("--index", metavar="FILE", help="Look in an index that --save wrote; distances are then approximate.")
