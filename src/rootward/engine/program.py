@@ -19,7 +19,8 @@ from rootward.engine.spaces import OUTPUT, PARAMETER
 from rootward.engine.tracing.trace import Trace
 from rootward.errors import DataError
 
-_NO_KEYS = np.empty((0, 0), np.int64)
+_NO_KEYS, _NO_LINKS = np.empty((0, 0), np.int64), np.empty((0, 2), np.int64)
+_WORD = np.dtype(np.int64)
 _LINKS = 24  # arrays as long as the nodes or edges that outputs and fixed links may add to a tape
 
 
@@ -66,7 +67,7 @@ class Program:
         self._by_position = spaces.POSITIONS in read and request.mode == schedule.DOWN
         self._shares = request.mode != schedule.STEP and not any(map(_is_random, inner)) and spaces.NUMBERS not in read
 
-    def schedule(self, request: Request, links: np.ndarray = _NO_KEYS, begun: np.ndarray | None = None) -> np.ndarray:
+    def schedule(self, request: Request, links: np.ndarray = _NO_LINKS, begun: np.ndarray | None = None) -> np.ndarray:
         """The tape for this request, with the inverses of `links`. Raises if the structure or an index is not valid.
 
         `begun` is what an earlier call without links gave. A tape that follows from the edges alone is kept with them,
@@ -85,12 +86,13 @@ class Program:
         return tape
 
     def _written(self, request: Request) -> np.ndarray:
-        structures, at = request.structures, request.at
+        structures, at, asked = request.structures, request.at, spaces.NUMBERS
         longest = max(structures.nodes.rows, structures.edges.rows, 0 if at is None else len(at))
         tape = self._structure(request, self._arrays * (longest + 2))
-        if isinstance(at, np.ndarray):
-            schedule.add_array(tape, spaces.OUTPUT_NODES, at)
-        asked = spaces.NUMBERS if at is None else spaces.ROOTS if isinstance(at, str) else spaces.OUTPUT_NODES
+        if type(at) is str:
+            asked = spaces.ROOTS
+        elif at is not None:
+            schedule.add_array(tape, asked := spaces.OUTPUT_NODES, at)
         if (place := schedule.add_outputs(tape, asked)) >= 0:
             raise request.node_out_of_range(at[place])
         if self._has_senders:
@@ -102,7 +104,7 @@ class Program:
                 origin = entry.link.slot  # free until the link is written
                 computed = self.evaluator(request, tape)([entry.index])[0]
                 schedule.add_array(tape, origin, _integers(computed[:, 0]))
-            values = tape[2 * origin]
+            values = tape.item(2 * origin)
             if (place := schedule.add_distinct(tape, entry.link.slot, origin, through, entry.bound)) >= 0:
                 raise self._out_of_range(request, entry, self._names.get(origin), place, tape[values + place])
         return tape
@@ -131,15 +133,13 @@ class Program:
 
     def _sharing_keys(self, request: Request) -> tuple[np.ndarray, np.ndarray] | None:
         """The bits of the inputs of each node and edge; None if one needs its own gradient or is on a device."""
-        nodes, edges = [request.nodes[name] for name in self._keys[0]], [request.edges[name] for name in self._keys[1]]
-        for column in nodes + edges:
-            if type(column) is not np.ndarray and (
-                not column.is_cpu or (column.requires_grad and torch.is_grad_enabled())
-            ):
-                return None
+        nodes = _keys(request.nodes, self._keys[0])
+        edges = _keys(request.edges, self._keys[1]) if self._keys[1] else _NO_KEYS
+        if nodes is None or edges is None:
+            return None
         if self._by_position:
-            edges.append(request.structures.position)
-        return _keys(nodes), _keys(edges)
+            edges = np.column_stack([*edges.T, request.structures.position])
+        return nodes, edges
 
     def _out_of_range(self, request: Request, entry: Distinct, name: str | None, place: int, value: int) -> DataError:
         if name is None:
@@ -173,19 +173,21 @@ class Program:
 
 
 def _integers(values: Any) -> np.ndarray:
-    return np.ascontiguousarray(on_host(values), np.int64)
+    return np.ascontiguousarray(values if type(values) is np.ndarray else on_host(values), _WORD)
 
 
-def _keys(columns: list[Any]) -> np.ndarray:
+def _keys(inputs: dict[str, Any], names: list[str]) -> np.ndarray | None:
     """Inputs side by side, as words that are equal exactly when the inputs' bits are."""
-    if not columns:
-        return _NO_KEYS
     words = []
-    for column in columns:
-        if type(column) is not np.ndarray:
+    for name in names:
+        if type(column := inputs[name]) is not np.ndarray:
+            if not column.is_cpu or (column.requires_grad and torch.is_grad_enabled()):
+                return None
             column = on_host(column.float() if column.dtype == torch.bfloat16 else column)
         column = np.ascontiguousarray(column)
         column = column[:, None] if column.ndim == 1 else column.reshape(len(column), column[:1].size)
-        fits = column.shape[1] * column.itemsize % 8 == 0
-        words.append(column.view(np.int64) if fits else column.view(f"i{column.itemsize}").astype(np.int64))
-    return words[0] if len(words) == 1 else np.concatenate(words, 1)
+        if column.dtype is not _WORD:
+            fits = column.shape[1] * column.itemsize % 8 == 0
+            column = column.view(_WORD) if fits else column.view(f"i{column.itemsize}").astype(_WORD)
+        words.append(column)
+    return words[0] if len(words) == 1 else np.concatenate(words, 1) if words else _NO_KEYS

@@ -30,6 +30,7 @@ from rootward.engine.spaces import (
 from rootward.structures.levels import group, heights, jit
 
 UP, DOWN, STEP = range(3)
+_INDEX = np.uint32  # unsigned, so that Numba writes no check for a negative index
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since Numba assumes that signed products do not overflow
 
 
@@ -71,18 +72,95 @@ def _place(code: int, shift: int) -> np.int64:
 
 
 @jit
-def _hash(keys: np.ndarray, item: int, code: int) -> int:
-    for column in range(keys.shape[1]):
-        code = _mixed(code, keys[item, column])
-    return code
+def _edges(counts: np.ndarray, ends: np.ndarray, flip: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The edges, grouped by the node that they feed: where each group starts, and their numbers, sources and targets."""
+    nodes, edges = 0, len(ends)
+    for size, degree in counts:
+        assert 0 <= degree <= edges and 0 <= size < 2**31
+        nodes += size
+    assert nodes < 2**32 - 2 and edges < 2**32
+    pointer, source, target = np.zeros(nodes + 2, _INDEX), np.empty(edges, _INDEX), np.empty(edges, _INDEX)
+    first = at = 0
+    for size, degree in counts:
+        assert degree <= edges - at
+        for edge in range(_INDEX(at), _INDEX(at + degree)):
+            start, end = (ends[edge, 1], ends[edge, 0]) if flip else (ends[edge, 0], ends[edge, 1])
+            assert np.uint64(start) < np.uint64(size) and np.uint64(end) < np.uint64(size)
+            source[edge], target[edge] = start + first, end + first
+            pointer[_INDEX(end + first + 2)] += 1
+        first, at = first + size, at + degree
+    assert at == edges
+    total = 0
+    for node in range(_INDEX(nodes + 2)):
+        pointer[node] = total = total + pointer[node]
+    number, sources, targets = np.empty(edges, _INDEX), np.empty(edges, _INDEX), np.empty(edges, _INDEX)
+    ends_of = pointer[1:]
+    for edge in range(_INDEX(edges)):
+        place = ends_of[target[edge]]
+        ends_of[target[edge]] = place + 1
+        number[place], sources[place], targets[place] = edge, source[edge], target[edge]
+    return pointer[:-1], number, sources, targets
 
 
 @jit
-def _differ(keys: np.ndarray, one: int, other: int) -> bool:
-    for column in range(keys.shape[1]):  # noqa: SIM110
-        if keys[one, column] != keys[other, column]:
-            return True
-    return False
+def _upwards(nodes: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The grouped edges, each after all that feed its source; none if there is a cycle."""
+    rising = falling = True
+    for edge in range(_INDEX(len(source))):
+        rising &= source[edge] < target[edge]
+        falling &= source[edge] > target[edge]
+    if rising or falling:  # as nearly all readers number their nodes
+        order = np.empty(len(source), _INDEX)
+        for edge in range(_INDEX(len(order))):
+            order[edge] = edge if rising else len(order) - 1 - edge
+        return order
+    level = heights(nodes, source.astype(np.int64), target.astype(np.int64))
+    return np.empty(0, _INDEX) if level.min() < 0 else group(level[target], level.max() + 1)[1].astype(_INDEX)
+
+
+@jit
+def _twins(
+    pointer: np.ndarray,
+    number: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    order: np.ndarray,
+    node_keys: np.ndarray,
+    edge_keys: np.ndarray,
+    twin: np.ndarray,
+) -> bool:
+    """Set each node's `twin` to the first node with an equal subtree. Returns False if two hashes collided."""
+    codes, edges = np.ones(len(twin), np.int64), _INDEX(len(order))
+    for column in range(node_keys.shape[1]):
+        for node in range(_INDEX(len(twin))):
+            codes[node] = _mixed(codes[node], node_keys[node, column])
+    for column in range(edge_keys.shape[1]):
+        for edge in range(edges):
+            codes[target[edge]] = _mixed(codes[target[edge]], edge_keys[number[edge], column])
+    for edge in order:
+        codes[target[edge]] = _mixed(codes[target[edge]], _mixed(codes[source[edge]], 1))
+
+    table, shift = _table(len(twin))
+    for node in range(_INDEX(len(twin))):
+        place = np.uint64(_place(codes[node], shift))
+        while table[place] >= 0 and codes[_INDEX(table[place])] != codes[node]:
+            place = np.uint64((place + _INDEX(1)) & np.uint64(len(table) - 1))
+        if table[place] < 0:
+            table[place] = node
+        twin[node] = table[place]
+
+    same = True
+    for node in range(_INDEX(len(twin))):
+        same &= pointer[node + _INDEX(1)] - pointer[node] == pointer[twin[node] + _INDEX(1)] - pointer[twin[node]]
+    for column in range(node_keys.shape[1]):
+        for node in range(_INDEX(len(twin))):
+            same &= node_keys[node, column] == node_keys[twin[node], column]
+    for edge in range(edges if same else _INDEX(0)):
+        other = _INDEX(edge - pointer[target[edge]] + pointer[twin[target[edge]]])
+        same &= twin[source[edge]] == twin[source[other]]
+        for column in range(edge_keys.shape[1]):
+            same &= edge_keys[number[edge], column] == edge_keys[number[other], column]
+    return same
 
 
 @jit
@@ -99,93 +177,91 @@ def build(
     """A tape with `slots` slots, the structure's arrays and `spare` free entries; empty if there is a cycle.
 
     With `share`, nodes get one row if their keys, their children's rows and their edges' keys are all equal.
+    Loops run over all nodes or all edges: one over a node's few children would mispredict its end at each node.
     """
-    nodes, edges = 0, len(ends)
-    source, target = np.empty(edges, np.int64), np.empty(edges, np.int64)
-    at, flip = 0, int(mode == DOWN)
-    for size, degree in counts:
-        assert 0 <= degree <= edges - at and size >= 0
-        for edge in range(at, at + degree):
-            assert 0 <= ends[edge, 0] < size and 0 <= ends[edge, 1] < size
-            source[edge], target[edge] = ends[edge, flip] + nodes, ends[edge, 1 - flip] + nodes
-        nodes, at = nodes + size, at + degree
-    assert at == edges
-    pointer, incoming = group(target, nodes)
-
-    level = np.minimum(pointer[1:] - pointer[:-1], 1) if mode == STEP else heights(nodes, source, target)
-    top = 0
-    for height in level:
-        if height < 0:
-            return np.empty(0, np.int64)
-        top = max(top, height)
+    pointer, number, source, target = _edges(counts, ends, mode == DOWN)
+    nodes, edges = _INDEX(len(pointer) - 1), _INDEX(len(ends))
+    level, top = np.zeros(nodes, _INDEX), 0
+    order = number if mode == STEP else _upwards(np.int64(nodes), source, target)
+    if len(order) < edges:
+        return np.empty(0, np.int64)
+    for edge in order:
+        height = 1 if mode == STEP else level[source[edge]] + 1
+        level[target[edge]], top = max(level[target[edge]], height), max(top, height)
 
     tape = np.empty(2 * slots + 7 * nodes + 5 * edges + 4 + spare, np.int64)
     tape[: 2 * slots] = 0
     tape[0], tape[2 * GIVEN_EDGES + 1] = 2 * slots, edges
-    numbers, row_of = _claim(tape, NUMBERS, nodes), _claim(tape, NODE_ROWS, nodes)
-    node_of, starts = _claim(tape, ROW_NODES, nodes), _claim(tape, LEVELS, top + 1)
-    table, shift = _table(nodes if share else 0)
-    bounds, order = group(level, top + 1)
-    rows = leaves = kept = 0
+    numbers, row_of = _claim(tape, NUMBERS, np.int64(nodes)), _claim(tape, NODE_ROWS, np.int64(nodes))
+    twin, firsts = np.empty(nodes, _INDEX), np.empty(nodes + 1, _INDEX)
+    share = share and nodes < 2**31 and _twins(pointer, number, source, target, order, node_keys, edge_keys, twin)
+    rows = 0
+    for node in range(nodes):
+        numbers[node] = firsts[np.uint64(rows)] = node
+        rows += not share or twin[node] == node
+
+    node_of, starts = _claim(tape, ROW_NODES, rows), _claim(tape, LEVELS, top + 1)
+    starts[:] = 0
+    for node in firsts[:rows]:
+        starts[level[node]] += 1
+    leaves, total = starts[0], 0
     for height in range(top + 1):
-        for node in order[bounds[height] : bounds[height + 1]]:
-            numbers[node], row = node, -1
-            first, count = pointer[node], pointer[node + 1] - pointer[node]
-            if share:
-                code = _hash(node_keys, node, 1)
-                for k in range(first, first + count):
-                    code = _hash(edge_keys, incoming[k], _mixed(code, row_of[source[incoming[k]]] + 1))
-                place = _place(code, shift)
-                while row < 0 and table[place] >= 0:
-                    twin = node_of[table[place]]
-                    same = pointer[twin + 1] - pointer[twin] == count and not _differ(node_keys, node, twin)
-                    for k in range(count if same else 0):
-                        mine, theirs = incoming[first + k], incoming[pointer[twin] + k]
-                        same &= row_of[source[mine]] == row_of[source[theirs]] and not _differ(edge_keys, mine, theirs)
-                    row, place = table[place] if same else -1, (place + 1) & len(table) - 1
-                if row < 0:
-                    table[place] = rows
-            if row < 0:
-                row, node_of[rows] = rows, node
-                rows, kept = rows + 1, kept + count
-            row_of[node] = row
-        leaves = rows if height == 0 else leaves
-        starts[height] = rows - leaves
-    _alias(tape, ROW_NODES, ROW_NODES, 0, rows)
+        starts[height], total = total, total + starts[height]
+    for node in firsts[:rows]:
+        row_of[node] = row = starts[level[node]]
+        node_of[np.uint64(row)], starts[level[node]] = node, row + 1
+    for height in range(top + 1):
+        starts[height] -= leaves
+    for node in range(nodes if share else _INDEX(0)):
+        row_of[node] = row_of[twin[node]]
     _alias(tape, LEAF_NODES, ROW_NODES, 0, leaves)
     _alias(tape, BRANCH_NODES, ROW_NODES, leaves, rows - leaves)
 
-    child, parent = (target, source) if flip else (source, target)
-    position, taken = np.empty(edges, np.int64), np.zeros(nodes, np.int64)
-    for edge in range(edges):
-        position[edge] = taken[parent[edge]]
-        taken[parent[edge]] += 1
-    for node in child:
-        taken[node] = -1
-    roots, found = _claim(tape, ROOTS, nodes), 0
+    _add_edges(tape, mode, pointer, number, source)
+    is_child, roots, found = np.zeros(nodes, np.bool_), _claim(tape, ROOTS, np.int64(nodes)), 0
+    for node in target if mode == DOWN else source:
+        is_child[node] = True
     for node in range(nodes):
-        roots[found] = node
-        found += taken[node] >= 0
+        roots[np.uint64(found)] = node
+        found += not is_child[node]
     _alias(tape, ROOTS, ROOTS, 0, found)
+    return tape
+
+
+@jit
+def _add_edges(tape: np.ndarray, mode: int, pointer: np.ndarray, number: np.ndarray, source: np.ndarray) -> None:
+    """Those that feed the branches, in the branches' order."""
+    node_of, row_of = read(tape, BRANCH_NODES), read(tape, NODE_ROWS)
+    firsts, degrees = _claim(tape, TARGETS + 1, len(node_of) + 1), _claim(tape, COUNTS, len(node_of))
+    kept = most = firsts[0] = 0
+    for branch in range(_INDEX(len(node_of))):
+        degrees[branch] = count = np.int64(pointer[_INDEX(node_of[branch] + 1)] - pointer[_INDEX(node_of[branch])])
+        kept, most = kept + count, max(most, count)
+        firsts[branch + _INDEX(1)] = kept
+    tape[1] = most
 
     sources, targets = _claim(tape, SOURCES, kept), _claim(tape, TARGETS, kept)
-    origins, positions, places = (
-        _claim(tape, EDGE_ORIGINS, kept),
-        _claim(tape, POSITIONS, kept),
-        _claim(tape, SLOTS, kept),
-    )
-    firsts, degrees = _claim(tape, TARGETS + 1, rows - leaves + 1), _claim(tape, COUNTS, rows - leaves)
-    at = firsts[0] = 0
-    for branch in range(rows - leaves):
-        node = node_of[leaves + branch]
-        degrees[branch] = count = pointer[node + 1] - pointer[node]
-        for k in range(count):
-            origins[at] = edge = incoming[pointer[node] + k]
-            sources[at] = source[edge] if mode == STEP else row_of[source[edge]]
-            targets[at], positions[at], places[at] = branch, position[edge], k
-            at += 1
-        firsts[branch + 1], tape[1] = at, max(tape[1], count)
-    return tape
+    origins, places = _claim(tape, EDGE_ORIGINS, kept), _claim(tape, SLOTS, kept)
+    targets[:] = branch = 0
+    for first in firsts[1:-1]:
+        targets[np.uint64(first)] = 1
+    for at in range(_INDEX(kept)):
+        targets[at] = branch = branch + targets[at]
+        places[at] = place = at - firsts[np.uint64(branch)]
+        edge = _INDEX(pointer[np.uint64(node_of[np.uint64(branch)])] + place)
+        origins[at], sources[at] = number[edge], source[edge] if mode == STEP else row_of[source[edge]]
+    if mode != DOWN:
+        _alias(tape, POSITIONS, SLOTS, 0, kept)
+        return
+    parent, position = np.empty(len(number), _INDEX), np.empty(len(number), _INDEX)
+    for edge in range(_INDEX(len(number))):
+        parent[number[edge]] = source[edge]
+    taken, positions = np.zeros(len(pointer), _INDEX), _claim(tape, POSITIONS, kept)
+    for edge, node in enumerate(parent):
+        position[edge] = taken[node]
+        taken[node] += 1
+    for at, edge in enumerate(origins):
+        positions[at] = position[edge]
 
 
 @jit

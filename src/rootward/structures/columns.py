@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -124,6 +125,13 @@ class Columns(MutableMapping[str, Column]):
     def __repr__(self) -> str:
         return "{" + ", ".join(f"{name}: {type_name(column)}" for name, column in self.items()) + "}"
 
+    def copy(self) -> Columns:
+        """With a copy of each column."""
+        copied = Columns(self.owner, self.rows)
+        for name, column in self._columns.items():
+            copied._columns[name] = column.copy() if type(column) is np.ndarray else join([column])
+        return copied
+
     def take(self, rows: np.ndarray) -> Columns:
         """The given rows of every column."""
         return Columns.unchecked(self.owner, len(rows), {name: column[rows] for name, column in self._columns.items()})
@@ -144,7 +152,7 @@ class Columns(MutableMapping[str, Column]):
         joined, tables = Columns(owner, rows), [part._columns for part in parts]
         if not any(tables):
             return joined
-        for name in {name: None for table in tables for name in table}:
+        for name in dict.fromkeys(chain(*tables)):
             try:
                 pieces = [table[name] for table in tables]
             except KeyError:

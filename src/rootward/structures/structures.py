@@ -51,7 +51,7 @@ class Structures:
         )
 
     def _set(self, counts: np.ndarray, ends: np.ndarray, nodes: Columns, edges: Columns, globals: Columns) -> None:
-        self.counts, self.ends = topology.read_only(counts), topology.read_only(ends)
+        self.counts, self.ends = topology.pairs(counts), topology.pairs(ends)
         self.nodes, self.edges, self.globals = nodes, edges, globals
         self.reading: dict[str, Any] = {}  # how `read` made these, so that a model can read more the same way
         self.schedules: dict[Any, Any] = {}  # kept for the engine; valid because the edges never change
@@ -106,16 +106,19 @@ class Structures:
         parts = list(parts)
         if not parts:
             return Structures([], [])
-        ends, counts = np.concatenate([part.ends for part in parts]), np.concatenate([part.counts for part in parts])
-        nodes = [part.nodes for part in parts]
+        if len(parts) == 1:
+            (part,) = parts
+            return part._like(part.counts, part.ends, part.nodes.copy(), part.edges.copy(), part.globals.copy())
+        ends, nodes = topology.joined([part.ends for part in parts]), [part.nodes for part in parts]
         joined = Structures._unchecked(
-            counts,
+            counts := topology.joined([part.counts for part in parts]),
             ends,
             Columns.concatenate("node", sum([columns.rows for columns in nodes]), nodes),
             Columns.concatenate("edge", len(ends), [part.edges for part in parts]),
             Columns.concatenate("structure", len(counts), [part.globals for part in parts]),
         )
-        joined.reading = _joined_readings([*{id(part.reading): part.reading for part in parts}.values()])
+        if readings := {id(part.reading): part.reading for part in parts if part.reading}:
+            joined.reading = _joined_readings(*readings.values())
         return joined
 
     @property
@@ -299,10 +302,9 @@ class Structures:
         )
 
 
-def _joined_readings(readings: list[dict[str, Any]]) -> dict[str, Any]:
-    """The first that is filled, but a column that is no input in any part must be none in the whole."""
-    first, *others = [reading for reading in readings if reading] or readings
-    if not others or not first:
+def _joined_readings(first: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
+    """The first, but a column that is no input in any part must be none in the whole."""
+    if not others:
         return first
     hidden: dict[str, dict[str, None]] = {}
     for reading in first, *others:
