@@ -15,7 +15,7 @@ OPERATORS = {"radd", "rsub", "rmul", "rdiv", "rtruediv", "rpow", "rmatmul", "tru
 def current():
     text = PAGE.read_text(encoding="utf-8")
     functions = {re.sub("^(linalg|special)_", r"\1.", name) for name in {*PRIMITIVES, *COMPOSITES} - OPERATORS}
-    for marker, names in ("operations", sorted(functions, key=str.lower)), ("table", POINTWISE):
+    for marker, names in ("operations", sorted(sorted(functions), key=str.lower)), ("table", POINTWISE):
         listed = textwrap.fill(", ".join(f"`{name}`" for name in names) + ".", 120)
         text = re.sub(f"(?s)(<!-- {marker} -->\n).*?(<!-- end -->)", rf"\1\n{listed}\n\n\2", text)
     return text

@@ -73,7 +73,7 @@ def _place(code: int, shift: int) -> np.int64:
 
 @jit
 def _edges(counts: np.ndarray, ends: np.ndarray, flip: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The edges, grouped by the node that they feed: where each group starts, and their numbers, sources and targets."""
+    """The edges, grouped by the node that they feed: where each group starts; their numbers, sources and targets."""
     nodes, edges = 0, len(ends)
     for size, degree in counts:
         assert 0 <= degree <= edges and 0 <= size < 2**31

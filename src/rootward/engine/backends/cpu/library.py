@@ -16,19 +16,17 @@ from llvmlite import ir
 from rootward.engine.backends.cpu.code import FLOAT, INT, WORD, Code, Pointer, Term, Variable
 from rootward.engine.backends.cpu.machine import Loaded, Target, cached
 
-# A job, in int64s. The two counters have cache lines to themselves.
-NEXT, DONE, THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, INVALID, JOB_SIZE = (
-    8,
-    24,
-    *range(40, 50),
-)
+# A job, in int64s. The two counters have cache lines to themselves. `MEMBER` gives a thread's number in its `TEAM`.
+NEXT, DONE = 8, 24
+THREADS, CLAIMS, FIRSTS, TASKS, TABLE, SCRATCH, SCRATCH_SIZE, YIELD, MEMBER, TEAM, INVALID, JOB_SIZE = range(40, 52)
 # A task. It may start when `NEEDS` claims are done. `SHARES` threads split the one step `STEP`, or it is -1 for all.
-FUNCTION, START, STOP, STEP, SHARE, SHARES, BACKWARDS, NEEDS, TAKEN, TASK_SIZE = range(10)
+# It is number `PIECE` of `PIECES` tasks in a row that may be taken in any order.
+FUNCTION, START, STOP, STEP, SHARE, SHARES, BACKWARDS, NEEDS, PIECE, PIECES, TAKEN, TASK_SIZE = range(12)
 
 _LIST = 192  # rows multiplied by one panel before the next
 _CHUNK = 96  # rows summed in registers by an outer product
 _BAND = 192  # rows of a gradient that share one packed chunk
-_LINE = 16  # floats in a cache line
+LINE = 16  # floats in a cache line
 _SPINS = 256  # before a waiting thread offers its core
 _FLUSH_DENORMALS = 0x8040  # vanishing gradients would otherwise be a hundred times slower on some processors
 
@@ -196,7 +194,7 @@ class _Writer:
                     following = weights + backwards.test("!=", 0).choose(0 - panel_size, panel_size)
                     columns = (given.b_width - column).at_most(self.panel)
                     for row in code.loop(0, count, self.rows):
-                        line = (count - 1 - row) // self.rows * _LINE  # the last tiles fetch the next panel
+                        line = (count - 1 - row) // self.rows * LINE  # the last tiles fetch the next panel
                         ahead = line.test("<", self.panel).choose((following + line).address, weights.address)
                         sizes = given.a_width, (count - row).at_most(self.rows), columns
                         code.invoke(
@@ -220,7 +218,7 @@ class _Writer:
                     for j in code.loop(0, height, self.panel):
                         self._copy(code, a_pack + k * band + j, a_list[k].pointer() + top + j, height - j)
                 # Each tile fetches one more line of each row of the next chunk: those of a, then those of b.
-                fetched, of_a = Variable(code.integer(0)), height + _LINE
+                fetched, of_a = Variable(code.integer(0)), height + LINE
                 for column in code.loop(0, given.b_width, self.panel):
                     columns = (given.b_width - column).at_most(self.panel)
                     for k in code.loop(0, count):
@@ -230,7 +228,7 @@ class _Writer:
                         step = is_a.choose(given.a_stride, given.b_stride)
                         line = is_a.choose(top + fetched.get(), (fetched.get() - of_a).at_most(given.b_width - 1))
                         ahead = is_a.choose(a_list[0], b_list[0]).pointer() + (count * step + line)
-                        fetched.set(fetched.get() + _LINE)
+                        fetched.set(fetched.get() + LINE)
                         sizes = count, (height - row).at_most(self.rows), columns
                         code.invoke(self.tile, a_rows + row, band, c_rows + row, column, b_pack, *sizes, 1, ahead, step)
         return code.finish()
@@ -254,6 +252,7 @@ class _Writer:
         thread = count(job + THREADS)
         own_scratch = job[SCRATCH] + (thread + 1) * job[SCRATCH_SIZE]
         firsts, tasks, claim = job[FIRSTS].pointer(INT), job[TASKS].pointer(INT), Variable(count(job + NEXT))
+        group, tried = Variable(code.integer(-1)), Variable(code.integer(0))
         with code.repeat(lambda: claim.get().test("<", job[CLAIMS])):
             needs, spins = tasks[firsts[claim.get()] * TASK_SIZE + NEEDS], Variable(code.integer(0))
             with code.repeat(lambda: done().test("<", needs)):
@@ -263,13 +262,21 @@ class _Writer:
                 with code.when(spins.get().test(">", _SPINS)):
                     code.invoke(job[YIELD])
             for number in code.loop(firsts[claim.get()], firsts[claim.get() + 1]):
-                # Of a shared step, take the share that this thread had before if it is free: its weights are cached.
-                chosen, shares = Variable(number), tasks[number * TASK_SIZE + SHARES]
-                with code.when(shares.test(">", 1)):
-                    first, tried = number - tasks[number * TASK_SIZE + SHARE], Variable(thread % shares)
-                    with code.repeat(lambda: count(tasks + (first + tried.get()) * TASK_SIZE + TAKEN).test(">", 0)):  # noqa: B023
-                        tried.set((tried.get() + 1) % shares)
-                    chosen.set(first + tried.get())
+                # A thread keeps to its own end of the rows or weights while it can, since they are in its cache.
+                chosen, pieces = Variable(number), tasks[number * TASK_SIZE + PIECES]
+                with code.when(pieces.test(">", 1)):
+                    first = number - tasks[number * TASK_SIZE + PIECE]
+                    with code.when(first.test("!=", group.get())):
+                        group.set(first)
+                        tried.set(pieces * (code.invoke(job[MEMBER]) & 0xFFFF) // job[TEAM])
+
+                    def is_taken(first: Term = first, pieces: Term = pieces, chosen: Variable = chosen) -> Term:
+                        chosen.set(first + tried.get() % pieces)
+                        tried.set(tried.get() + 1)
+                        return count(tasks + chosen.get() * TASK_SIZE + TAKEN).test(">", 0)
+
+                    with code.repeat(is_taken):
+                        pass
                 task = tasks + chosen.get() * TASK_SIZE
                 scratch = task[STEP].test("<", 0).choose(own_scratch, job[SCRATCH])
                 with code.when(code.invoke(task[FUNCTION], job[TABLE], task, scratch).test("!=", 0)):

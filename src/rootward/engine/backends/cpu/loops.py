@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from math import gcd, inf
 from typing import Any, NamedTuple
 
@@ -10,12 +10,15 @@ from rootward.engine import noise, spaces
 from rootward.engine.backends.cpu import functions
 from rootward.engine.backends.cpu.code import FLOAT, INT, WORD, Term, Variable
 from rootward.engine.backends.cpu.frame import Frame
+from rootward.engine.backends.cpu.library import LINE
 from rootward.engine.ir import Value
 from rootward.engine.layout import Layout
 from rootward.engine.operations import POINTWISE
 from rootward.engine.passes.stages import Step, cost, inlined
-from rootward.engine.spaces import ROW
+from rootward.engine.passes.storage import Buffer
+from rootward.engine.spaces import EDGE, ROW, Space
 
+_AHEAD = 8  # rows; the processor cannot foresee those that come through an index
 _REDUCE: dict[str, tuple[Callable[[Term, Term], Term], float]] = {
     "sum": (Term.__add__, 0.0),
     "max": (functions.maximum, -inf),
@@ -44,8 +47,9 @@ def _written_run(layout: Layout) -> int:
 
 
 class Loop:
-    def __init__(self, frame: Frame, step: Step) -> None:
-        self.frame, self.code, self.step = frame, frame.code, step
+    def __init__(self, frame: Frame, step: Step, descending: bool, warm: Container[Buffer]) -> None:
+        """Rows go the way that levels do, so that what lies ahead is needed next. `warm` buffers are in the cache."""
+        self.frame, self.code, self.step, self.descending, self.warm = frame, frame.code, step, descending, warm
         values = inlined(frame.storage, step)
         self.run = gcd(
             *(_run(x.attribute) for x in values if x.operation == "view"),
@@ -54,12 +58,24 @@ class Loop:
         work = cost(values)  # several registers a value hide latency, until they run out
         self.lanes = frame.target.lanes * (4 if work <= 16 else 2 if work <= 160 else 1)
         self.made: dict[tuple[Value, Term], Term] = {}
+        self.ahead: dict[Term, Term] = {}  # for a row, the one that will be read in its place a few turns later
 
     def write(self, start: Term, stop: Term) -> None:
         operation = self.step.operation
         write = self._pointwise if operation == "pointwise" else self._collect if operation in _REDUCE else self._fold
-        for row in self.code.loop(start, stop):
+        for turn in self.code.loop(start, stop):
+            self._look_ahead(row := start + stop - 1 - turn if self.descending else turn, self.step.space)
             write(row)
+
+    def _look_ahead(self, row: Term, space: Space) -> None:
+        last = self.frame.size(space) - 1
+        self.ahead[row] = (row - _AHEAD).at_least(0) if self.descending else (row + _AHEAD).at_most(last)
+
+    def _through(self, slot: int, row: Term) -> Term:
+        found = self.frame.array(slot)[row]
+        if row in self.ahead:
+            self.ahead[found] = self.frame.array(slot)[self.ahead[row]]
+        return found
 
     def _spans(self, width: int, run: int = 0) -> Iterator[Span]:
         """Loops over columns in spans that never cross the end of a run."""
@@ -95,7 +111,8 @@ class Loop:
         for span in self._spans(self.step.width):
             totals = [Variable(code.floats(neutral, span.lanes)) for _ in self.step.stores]
             for member in code.loop(low, high):
-                origin = member if link.is_target else frame.array(link.members)[member]
+                self._look_ahead(member, link.origin)
+                origin = member if link.is_target else self._through(link.members, member)
                 for total, vector in zip(totals, self._operands(origin, span), strict=True):
                     total.set(combine(total.get(), vector))
             self._store(row, span, [total.get() for total in totals])
@@ -139,6 +156,9 @@ class Loop:
     def _read(self, value: Value, row: Term, span: Span) -> Term:
         if (place := self.frame.storage.places.get(value)) is None:
             return self._computed(value, row, span)
+        if row in self.ahead and span.stride == 1 and place.buffer not in self.warm:
+            for column in range(0, span.size - LINE // 2, LINE):
+                (self.frame.at(place, value.space, self.ahead[row]) + span.column + column).prefetch()
         return (self.frame.at(place, value.space, row) + span.column).load(span.lanes, span.size, span.stride)
 
     def _scalar(self, value: Value, row: Term) -> Term:
@@ -160,7 +180,7 @@ class Loop:
                     arguments[0], row, Span(value.attribute.at(span.column), span.size, value.attribute.axes[-1][1])
                 )
             case "gather":
-                return self._read(arguments[0], frame.array(value.attribute.slot)[row], span)
+                return self._read(arguments[0], self._through(value.attribute.slot, row), span)
             case "carry":
                 assert value.definition and value.space != ROW
                 return self._value(value.definition, row, span)
@@ -168,6 +188,7 @@ class Loop:
                 pointer = frame.array(spaces.TARGETS + 1) + row
                 present = (pointer[0] + value.attribute).test("<", pointer[1])
                 edge = present.choose(pointer[0] + value.attribute, pointer[0])  # a branch has at least one
+                self._look_ahead(edge, EDGE)
                 return present.choose(self._value(arguments[0], edge, span), 0)
             case "lookup":
                 index = self._scalar(arguments[1], row)

@@ -80,6 +80,7 @@ class Renderer:
         function.direction = stage.recursive * (-1 if self.plan.backward else 1)
         if sum(window.rows * window.columns for window in windows) > _CACHED:
             function.grain, function.steps = min(24, block), len(stage.steps)
+        warm = {x for x in written if x.role == "block" or (x.space == stage.space and function.direction >= 0)}
         code, rows = frame.code, frame.stop - frame.start
         part = [frame.start + rows * (frame.share + end) // frame.shares for end in (0, 1)]
         for number, step in enumerate(stage.steps):
@@ -92,7 +93,7 @@ class Renderer:
                     self._product(frame, step, start, stop)
                     function.cycles[step.space] += self._multiplies(step.stores[0].value.attribute)
                 else:
-                    Loop(frame, step).write(start, stop)
+                    Loop(frame, step, function.direction < 0, warm).write(start, stop)
                     self._count(function, step)
         code.finish(frame.invalid.get())
 

@@ -14,7 +14,7 @@ from rootward.engine.backends.cpu import machine, memory, tasks
 from rootward.engine.backends.cpu.frame import stride
 from rootward.engine.backends.cpu.library import library
 from rootward.engine.backends.cpu.render import PACKING, Function, Renderer
-from rootward.engine.backends.cpu.threads import PARALLEL, YIELD, Pace
+from rootward.engine.backends.cpu.threads import PARALLEL, THREAD_NUMBER, YIELD, Pace
 from rootward.engine.passes.stages import Plan, show
 from rootward.engine.spaces import Space
 
@@ -39,7 +39,8 @@ class Kernel:
         shared = library(target)
         rendered = Renderer(plan, target, shared)
         self._code, self._pace = machine.Loaded(machine.emit(rendered.module, target), target), Pace()
-        self._work, self._scratch, self._packed = shared.work, rendered.scratch, rendered.packed
+        self._addresses = shared.work, PARALLEL, THREAD_NUMBER, YIELD
+        self._scratch, self._packed = rendered.scratch, rendered.packed
 
         buffers, functions = plan.storage.buffers, rendered.functions
         own = [buffer for buffer in buffers if buffer.role == "work"]
@@ -65,7 +66,7 @@ class Kernel:
             phase, kept = (PACKING + 1, frozen[self]) if self in frozen else (PACKING, memory.borrow(self._packed))
             packs = kept.data_ptr()
         inherited = 0 if forward is None else forward.data_ptr()
-        call = [self._work, PARALLEL, YIELD, threads, seed, phase, packs, self._scratch, address, inherited]
+        call = [*self._addresses, threads, seed, phase, packs, self._scratch, address, inherited]
         call += map(Tensor.data_ptr, tensors)
         cycles = tasks.launch(tape, np.array(call), self._numbers, self._buffers, self._functions, self._costs)
         if cycles < 0:

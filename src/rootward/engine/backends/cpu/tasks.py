@@ -17,13 +17,17 @@ from rootward.engine.backends.cpu.library import (
     FIRSTS,
     INVALID,
     JOB_SIZE,
+    MEMBER,
     NEEDS,
+    PIECE,
+    PIECES,
     SCRATCH,
     SCRATCH_SIZE,
     TABLE,
     TAKEN,
     TASK_SIZE,
     TASKS,
+    TEAM,
     YIELD,
 )
 from rootward.engine.schedule import read
@@ -40,9 +44,8 @@ _TASK = 400_000
 
 # The columns of `functions`, and what `call` holds before the addresses of the tensors.
 ADDRESS, PHASE, SLOT, ROWS, BLOCK, GRAIN, STEPS, DIRECTION = range(8)
-WORK, PARALLEL, SCHED_YIELD, THREADS, SEED, FIRST_PHASE, PACKS, SCRATCH_FLOATS, MEMORY, FORWARD_MEMORY, TENSORS = range(
-    11
-)
+WORK, PARALLEL, THREAD_NUMBER, SCHED_YIELD, THREADS, SEED = range(6)
+FIRST_PHASE, PACKS, SCRATCH_FLOATS, MEMORY, FORWARD_MEMORY, TENSORS = range(6, 12)
 
 
 @numba.extending.intrinsic
@@ -117,6 +120,7 @@ def _cut(tape: np.ndarray, functions: np.ndarray, cycles: np.ndarray, first_phas
                     for place in range(len(fields)):
                         task[_FIELDS[place]] = fields[place]
                     task[BACKWARDS], task[NEEDS], task[TAKEN] = turn % 2, needs, 0
+                    task[PIECE], task[PIECES] = piece, pieces if shared else 1
                     count += 1
     firsts[claims] = count
     return tasks, firsts[: claims + 1]
@@ -159,6 +163,7 @@ def launch(
         table.ctypes.data,
     )
     job[SCRATCH], job[SCRATCH_SIZE], job[YIELD] = call[MEMORY], 4 * call[SCRATCH_FLOATS], call[SCHED_YIELD]
+    job[MEMBER], job[TEAM] = call[THREAD_NUMBER], threads
     if threads > 1 and len(firsts) > 2:
         _invoke(call[PARALLEL], call[WORK], np.int64(job.ctypes.data), threads)
     else:

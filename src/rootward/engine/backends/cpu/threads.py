@@ -20,7 +20,7 @@ def _symbol(name: str) -> int:
     return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), name, 0), ctypes.c_void_p).value or 0
 
 
-PARALLEL, YIELD = _symbol("GOMP_parallel"), _symbol("sched_yield")
+PARALLEL, THREAD_NUMBER, YIELD = map(_symbol, ("GOMP_parallel", "omp_get_thread_num", "sched_yield"))
 
 
 class Pace:
