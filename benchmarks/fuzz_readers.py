@@ -7,6 +7,7 @@ arguments go to libFuzzer, which saves an input that fails as `crash-*`; pass th
 in which to keep the corpus between runs.
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -38,6 +39,14 @@ SEEDS["table"] = [
     "source,target,w\na,b,1\n",
 ]
 SEEDS["auto"] = [seed for format, seeds in SEEDS.items() if format not in ("smiles", "sdf") for seed in seeds]
+TU_FILES = (
+    "A",
+    "graph_indicator",
+    "node_labels",
+    "edge_attributes",
+    "graph_labels",
+)  # parts of an input, between |
+SEEDS["tu"] = ["1, 2\n2, 1\n|1\n1\n2\n|0\n1\n0\n|0.5, 1\n2, 3\n|1\n-1\n", "|1\n"]
 
 
 def main(format, *flags):
@@ -48,7 +57,13 @@ def main(format, *flags):
             (corpus / str(number)).write_text(seed, "utf-8")
 
         def check(data):
-            path.write_bytes(data)
+            if format == "tu":
+                shutil.rmtree(path, ignore_errors=True)
+                path.mkdir()
+                for name, content in zip(TU_FILES, data.split(b"|"), strict=False):
+                    (path / f"x_{name}.txt").write_bytes(content)
+            else:
+                path.write_bytes(data)
             start = time.process_time()  # libFuzzer's own timeout would also count the time spent waiting for a core
             with suppress(RootwardError):
                 got = read(path, None if format == "auto" else format, on_error="skip", target="a.b", max_count=10**5)

@@ -1,12 +1,14 @@
 import gzip
 import subprocess
 import sys
+import zipfile
 
 import openpyxl
+import pyarrow as pa
 import pytest
 
 from rootward.errors import FormatError
-from rootward.formats import files, parse, read
+from rootward.formats import files, parse, read, write
 
 ENTITIES = '<!DOCTYPE a [<!ENTITY e0 "ha">{}]><a>&e9;</a>'.format(
     "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
@@ -48,6 +50,38 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(FormatError, match=r"1,000,000 rows and 28 columns.*raise max_count"):
         read(tmp_path / "a.xlsx")
+
+
+def test_a_stray_cell_in_an_open_document_sheet_is_refused(tmp_path):
+    def save(last):
+        text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+        gap = '<table:table-cell table:number-columns-repeated="27"/>'
+        with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            archive.writestr(
+                "content.xml",
+                f'<table:table table:name="a"><table:table-row>{text("tree")}{text("y")}</table:table-row>'
+                f"<table:table-row>{text('(a b)')}{text('z')}{gap}</table:table-row>"
+                f'<table:table-row table:number-rows-repeated="999997">{gap}</table:table-row>'
+                f"<table:table-row>{gap}{text(last) if last else ''}</table:table-row></table:table>",
+            )
+        return tmp_path / "a.ods"
+
+    assert len(read(save(""))) == 1
+    with pytest.raises(FormatError, match=r"1,000,000 rows and 28 columns.*raise max_count"):
+        read(save("x"))
+
+
+@pytest.mark.parametrize("version", ["V4", "V5"])
+def test_a_compressed_arrow_file_is_refused_before_it_expands(tmp_path, version):
+    write(parse("(a b)"), tmp_path / "a.arrow")
+    table = pa.ipc.open_file(tmp_path / "a.arrow").read_all()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", metadata_version=pa.MetadataVersion[version])
+    with pa.ipc.new_file(tmp_path / "b.arrow", table.schema, options=options) as writer:
+        writer.write_table(table)
+    with pytest.raises(FormatError, match="saved again by another program"):
+        read(tmp_path / "b.arrow")
 
 
 def test_an_external_entity_is_never_opened(save):

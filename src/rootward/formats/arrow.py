@@ -104,7 +104,7 @@ class Files:
         counts = [np.empty((0, 2), np.int64)]
         for path in paths:
             with _refusing(path):
-                reader = pa.ipc.open_file(pa.memory_map(path))
+                reader = pa.ipc.open_file(mapped := pa.memory_map(path).read_buffer())
                 reading = _reading(path, reader.schema)
                 if not self.batches:
                     self.schema, self.reading = reader.schema.remove_metadata(), reading
@@ -112,7 +112,7 @@ class Files:
                     self.names = {level: [name for owner, _, name in parts if owner == level] for level in OWNERS}
                 elif changed := set(_described(reader.schema)) ^ set(_described(self.schema)):
                     raise FormatError(f"{path} and {paths[0]} differ in {min(changed)[0]}. Convert them together.")
-                for batch in map(reader.get_batch, range(reader.num_record_batches)):
+                for batch in _batches(path, mapped, reader):
                     batch.validate()
                     self.batches.append((path, batch))
                     counts.append(np.column_stack([batch["size"].to_numpy(), _lengths(batch["ends"])]))
@@ -170,6 +170,31 @@ class Files:
                         raise ValueError(f"{field} does not have a row for each node or edge")
                 self.checked.add((number, field))
         return batch.select(fields)
+
+
+def _batches(path: str, mapped: Any, reader: Any) -> Iterator[Any]:
+    """`reader.get_batch` would decompress a batch to whatever size it claims, before we could look."""
+    messages = list(pa.ipc.MessageReader.open_stream(mapped[8:]))[1:]  # after the magic bytes and the schema
+    if len(messages) != reader.num_record_batches:
+        raise ValueError("it does not hold the batches that it lists")
+    for message in messages:
+        if message.metadata_version != pa.MetadataVersion.V5 or _is_compressed(message.metadata.to_pybytes()):
+            raise FormatError(f"{path} was saved again by another program. Convert the data again.")
+        yield pa.ipc.read_record_batch(message, reader.schema)
+
+
+def _is_compressed(message: bytes) -> bool:
+    """Whether the FlatBuffer has `Message.header.compression`, which PyArrow does not show."""
+
+    def number(at: int, size: int) -> int:
+        return int.from_bytes(message[at : at + size], "little", signed=size == 4)
+
+    def offset(table: int, field: int) -> int:
+        listing, entry = table - number(table, 4), 4 + 2 * field
+        return number(listing + entry, 2) if entry < number(listing, 2) else 0
+
+    header = number(0, 4) + offset(number(0, 4), 2)
+    return offset(header + number(header, 4), 3) > 0
 
 
 def _reading(path: str, schema: Any) -> dict[str, Any]:

@@ -12,9 +12,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -24,8 +24,7 @@ from rootward.formats.reader import Reader
 BLOCK = 2**20
 ALWAYS_ALLOWED = 2**26  # decompressed bytes: small files can shrink by any factor
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>]*+(?<!/)>(?!</)""")
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 class _Bounded(io.RawIOBase):
@@ -69,7 +68,7 @@ class File:
             with self.open_stored() as stored:
                 decompress = COMPRESSIONS.get(PurePath(self.name).suffix.lower(), lambda plain: plain)
                 yield io.BufferedReader(_Bounded(decompress(stored), self.require_expansion), 2**16)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise FormatError(f"{self.name} cannot be read: {error}. Check that it is whole.") from None
 
     @contextmanager
@@ -109,22 +108,6 @@ class File:
             raise FormatError(
                 f"{self.name} expands to over {factor:,} times its size. If that is meant, raise max_expansion."
             )
-
-    def require_workbook(self, data: Any) -> None:
-        """Check a zipped spreadsheet's expansion, and its extent: a sheet is held as a full grid, however empty."""
-        with suppress(*_DAMAGE, RuntimeError):  # its own library reports damage
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            self.require_expansion(sum(info.file_size for info in archive.infolist()))
-            for name in (name for name in archive.namelist() if "worksheets/" in name):
-                rows = columns = 0
-                for cell in _FILLED_CELL.finditer(archive.read(name)):
-                    column = reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0)
-                    rows, columns = max(rows, int(cell[2])), max(columns, column)
-                if rows * columns > (limit := self.settings.max_count):
-                    raise FormatError(
-                        f"{self.name} has a sheet of {rows:,} rows and {columns:,} columns, over the limit of "
-                        f"{limit:,} cells. Delete any stray cell far from the table, or raise max_count."
-                    )
 
     def require_size(self, size: int, line: int) -> None:
         if size > (limit := self.settings.max_record_size):
@@ -184,7 +167,7 @@ def _at(path: Path, settings: Reader) -> list[File]:
     elif path.suffix.lower() == ".zip":
         try:
             archive = zipfile.ZipFile(path)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise FormatError(f"{path} cannot be read: {error}. Check that it is whole.") from None
         if any(info.flag_bits & 1 for info in archive.infolist()):
             raise FormatError(f"{path} is encrypted. Unpack it first.")

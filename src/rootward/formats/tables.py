@@ -18,6 +18,7 @@ from typing import Any
 from rootward.errors import FormatError
 from rootward.formats.files import File
 from rootward.formats.reader import Malformed, Reader, Record, optional
+from rootward.formats.workbooks import require_extent, require_workbook
 
 Rows = Iterator[tuple[int, list[Any]]]  # the line, and the cells
 
@@ -174,7 +175,7 @@ class Table:
 
     def _sheet(self) -> Rows:
         calamine, data = optional("python_calamine", "tables"), self.file.bytes()
-        self.file.require_workbook(data)
+        require_workbook(self.file, data)
         try:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
             name = self.file.settings.sheet
@@ -186,6 +187,8 @@ class Table:
             used = [each for each in used if sheets[each].width > 1] or used  # one column is a page of notes
             if len(used) > 1:
                 raise FormatError(f"{self.file.name} has several sheets. Pass sheet=, one of: {used}.")
+            for last_row, last_column in (sheets[each].end for each in used):
+                require_extent(self.file, last_row + 1, last_column + 1)
             rows = sheets[used[0]].to_python(skip_empty_area=False) if used else []
         except calamine.CalamineError as error:
             raise FormatError(f"{self.file.name} cannot be read as a spreadsheet: {error}") from None

@@ -2,17 +2,21 @@
 
 A second pool would fight the first for the cores. OpenMP threads spin, though, so when another process holds a core,
 each call can lose a whole time slice waiting for a thread that is not running. Results never depend on the number of
-threads, so kernels are free to drop to one while that goes on.
+threads, so kernels are free to drop to one while that goes on. PyTorch's own results do, so it keeps its threads, and
+they are only made to spin less.
 """
 
 import ctypes
 import os
+import threading
+import time
 from math import inf
 
 import torch
 
 _CREDIT = 0.02  # seconds that threads may lose, after gaining as much, before they are given up
 _PATIENCE = 10  # how many times longer than the loss they stay given up
+_STALL, _CALM = 0.001, 2.0  # seconds: a loss that is put down to a busy core, and how long the spins then stay short
 
 
 def _symbol(name: str) -> int:
@@ -26,7 +30,7 @@ PARALLEL, THREAD_NUMBER, YIELD = map(_symbol, ("GOMP_parallel", "omp_get_thread_
 class Pace:
     """One kernel's account of what threads gain. The balance is shared, since a busy core slows every kernel."""
 
-    balance, alone_until = _CREDIT, 0.0
+    balance, alone_until, crowded_until = _CREDIT, 0.0, 0.0
 
     def __init__(self) -> None:
         self.seconds_per_cycle = 1e-9  # on one thread; generous until it has been measured
@@ -39,9 +43,23 @@ class Pace:
         if threads == 1:
             self.seconds_per_cycle += 0.2 * ((stop - start) / cycles - self.seconds_per_cycle)
             return
-        Pace.balance = min(Pace.balance + cycles * self.seconds_per_cycle - (stop - start), _CREDIT)
+        gain = cycles * self.seconds_per_cycle - (stop - start)
+        Pace.balance = min(Pace.balance + gain, _CREDIT)
         if Pace.balance < 0:
+            if gain < -_STALL:
+                was_calm, Pace.crowded_until = Pace.crowded_until < stop, stop + _CALM
+                if was_calm:
+                    threading.Thread(target=_crowd, name="rootward-crowd", daemon=True).start()
             Pace.balance, Pace.alone_until = 0.0, stop + min(-_PATIENCE * Pace.balance, 1.0)
+
+
+def _crowd() -> None:
+    """Hold a team of idle threads. OpenMP barely spins while it has more threads than there are cores."""
+    word = ctypes.c_size_t
+    extra = max((os.cpu_count() or 1) - torch.get_num_threads(), 0) + 2
+    ctypes.CFUNCTYPE(None, word, word, word, word)(PARALLEL)(THREAD_NUMBER, 0, extra, 0)
+    while (left := Pace.crowded_until - time.perf_counter()) > 0:
+        time.sleep(left)
 
 
 if PARALLEL and hasattr(os, "register_at_fork"):  # a forked child would wait for ever for its parent's OpenMP threads
