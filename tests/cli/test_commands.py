@@ -6,12 +6,13 @@ import re
 import subprocess
 import sys
 
+import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import rootward as rw
-from rootward.cli import main, structural
+from rootward.cli import main, overwriting, structural
 from rootward.estimators.registry import MODELS
 from rootward.training.loop import Descent
 from tests.training.samples import DATA
@@ -63,6 +64,37 @@ def test_inspect(tmp_path):
     facts = json.loads(run("inspect", path, "--json").stdout)
     assert [facts[name] for name in ("format", "structures", "nodes", "edges", "depth")] == ["brackets", 2, 6, 4, 2]
     assert re.search(r"word +nodes +text +2 +4 distinct", run("inspect", path).stdout)
+
+
+def test_inspect_reads_an_arrow_file_in_parts(tmp_path, monkeypatch):
+    run("convert", PLANS, "-o", path := tmp_path / "plans.arrow")
+    monkeypatch.setattr("rootward.cli.inspect._PART", 500)
+    whole, in_parts = (json.loads(run("inspect", each, "--json").stdout) for each in (PLANS, path))
+    assert in_parts == whole
+
+
+@pytest.mark.parametrize("source", ["data", "data/*.jsonl"])
+def test_a_file_that_a_folder_or_glob_brings_in_is_not_written_over(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    for name in "ab":
+        (tmp_path / f"data/{name}.jsonl").write_text('{"x": 1}\n')
+    assert "one of the inputs" in run("convert", source, "-o", "data/b.jsonl", status=2).stderr
+    assert (tmp_path / "data/b.jsonl").read_text() == '{"x": 1}\n'
+    for _ in range(2):
+        run("convert", source, "-o", "data/all.arrow")
+
+
+def test_every_path_that_a_command_takes_is_known_as_an_input_or_output():
+    paths = [
+        param.name
+        for command in main.commands.values()
+        for param in command.params
+        if isinstance(param, click.Argument)
+        or isinstance(param.type, click.Path)
+        or param.metavar in ("FILE", "DATA", "MAP", "MODEL", "SOURCE")
+    ]
+    assert set(paths) - {"source"} == {*overwriting.INPUTS, *overwriting.OUTPUTS}  # the demo writes nothing
 
 
 def test_evaluate_predict_and_embed_agree_with_python(latency, tmp_path):

@@ -34,18 +34,11 @@ def test_a_joblib_worker_trains_a_model_and_sends_it_back():
     np.testing.assert_allclose(model.predict(TREES), predictions(0), atol=1e-3)
 
 
-class Predicting:
-    def __init__(self, model):
-        self.model = model
-
-    def __call__(self, trees):
-        return self.model.predict(rw.Structures.concatenate(trees)).tolist()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_loader_worker_predicts():
+@pytest.mark.parametrize("start", ["fork"] * (sys.platform == "linux") + ["spawn"])
+def test_a_loader_worker_predicts(start):
     model = rw.Regressor(**QUICK).fit(TREES, "total")
-    loader = DataLoader(TREES, 50, num_workers=1, collate_fn=Predicting(model), multiprocessing_context="fork")
+    halves = [TREES[:50], TREES[50:]]
+    loader = DataLoader(halves, None, num_workers=1, collate_fn=model.predict, multiprocessing_context=start)
     np.testing.assert_allclose(np.hstack(list(loader)), model.predict(TREES), atol=1e-5)
 
 

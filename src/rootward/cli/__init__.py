@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from rootward import __version__
+from rootward.cli.overwriting import protected
 from rootward.errors import RootwardError
 
 
@@ -57,4 +58,4 @@ def run() -> None:
 
 _COMMANDS = "anomalies convert demo embed evaluate explain inspect map models parse predict sample similar train"
 for _name in _COMMANDS.split():
-    main.add_command(import_module(f"rootward.cli.{_name}").command)
+    main.add_command(protected(import_module(f"rootward.cli.{_name}").command))

@@ -17,7 +17,6 @@ def command(
     model_file: str, data: tuple[str, ...], output: str | None, per: str, device: str, reading: dict[str, Any]
 ) -> None:
     """Score how unusual each structure or node of DATA is to MODEL, an autoencoder."""
-    options.check_output(output, [model_file, *data, reading.get("labels")])
     model, reading = options.load(model_file, device, reading, needs="anomaly_score")
     chunks = options.stream(data, reading)
     write_csv(output, (identify(c, per == "node") | {"anomaly": model.anomaly_score(c, per)} for c in chunks))

@@ -19,7 +19,6 @@ def command(data: tuple[str, ...], output: str, target: tuple[str, ...], reading
     """
     from rootward import formats
 
-    options.check_output(output, [*data, reading.get("labels")])
     totals = Counter[str]()
 
     def counted() -> Iterator[Any]:

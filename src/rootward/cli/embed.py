@@ -17,7 +17,6 @@ def command(
     model_file: str, data: tuple[str, ...], output: str | None, per: str, device: str, reading: dict[str, Any]
 ) -> None:
     """Write the vector that MODEL gives each structure or node of DATA."""
-    options.check_output(output, [model_file, *data, reading.get("labels")])
     model, reading = options.load(model_file, device, reading, needs="embed")
     chunks = ((chunk, model.embed(chunk, per)) for chunk in options.stream(data, reading))
     if output and output.lower().endswith(".npy"):

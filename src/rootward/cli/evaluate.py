@@ -30,7 +30,6 @@ def command(
     from rootward.training.metrics import written
     from rootward.training.targets import Names
 
-    options.check_output(report, [model_file, *data, pairs, reading.get("labels")], "--report")
     model, reading = options.load(model_file, device, reading, needs="explain" if report else "evaluate")
     comparison = comparing.Comparison.for_model(model, pairs)
     comparison.refuse(report=report)

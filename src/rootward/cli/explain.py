@@ -34,9 +34,6 @@ def command(
     **explaining: Any,
 ) -> None:
     """Write what each node of DATA adds to MODEL's prediction, as CSV or as a page."""
-    inputs = [model_file, *data, reading.get("labels")]
-    options.check_output(output, inputs)
-    options.check_output(report, [*inputs, output], "--report")
     model, reading = options.load(model_file, device, reading, needs="explain")
     if target is not None:
         if target not in model.columns_:

@@ -40,8 +40,6 @@ def command(
     params = {name: value for name, value in params.items() if value not in (None, ())}
     if saved and (params or target or save):
         raise click.UsageError("--load trains nothing, so it takes only --output, --json and the options for reading.")
-    options.check_output(output, [*data, saved, reading.get("labels")])
-    options.check_output(save, [*data, output, reading.get("labels")], "--save")
 
     from rootward.estimators.maps import SelfOrganisingMap
     from rootward.report.map_page import write_map

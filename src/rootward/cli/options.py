@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +41,7 @@ def reading_options(command: Command) -> Command:
     @functools.wraps(command)
     def collected(option: tuple[str, ...], **arguments: Any) -> Any:
         given = {name: value for name in _READING if (value := arguments.pop(name)) is not None}
-        return command(reading=dict(map(_key_and_value, option)) | given, **arguments)
+        return command(reading=dict(map(key_and_value, option)) | given, **arguments)
 
     help = "Any other option of the format, such as decimal=, or max_depth=50000."
     decorated = click.option("--option", multiple=True, metavar="KEY=VALUE", help=help)(collected)
@@ -51,7 +50,7 @@ def reading_options(command: Command) -> Command:
     return decorated
 
 
-def _key_and_value(option: str) -> tuple[str, Any]:
+def key_and_value(option: str) -> tuple[str, Any]:
     key, equals, value = option.partition("=")
     if not equals:
         raise click.BadParameter(f"{option!r} is not KEY=VALUE.", param_hint="--option")
@@ -103,20 +102,3 @@ def load(path: str, device: str, reading: dict[str, Any], needs: str) -> tuple[A
     if reading.get("format", remembered.get("format")) != remembered.get("format"):
         remembered = {name: remembered[name] for name in ("target", "types") if name in remembered}
     return model.to(device), remembered | reading
-
-
-def check_output(path: str | None, inputs: Iterable[str | None], option: str = "--output") -> None:
-    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
-    if path is None:
-        return
-    if any(name and same_file(path, name) for name in inputs):
-        raise click.BadParameter(f"{path} is one of the inputs. Choose another name.", param_hint=option)
-    folder = os.path.dirname(os.path.realpath(path))
-    if not os.path.exists(path) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise click.BadParameter(f"{folder} is no folder that can be written to.", param_hint=option)
-
-
-def same_file(first: str, second: str) -> bool:
-    if os.path.exists(first) and os.path.exists(second):
-        return os.path.samefile(first, second)
-    return os.path.realpath(first) == os.path.realpath(second)

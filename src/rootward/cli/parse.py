@@ -26,7 +26,6 @@ def command(
     """Parse TEXT (files with a sentence on each line, and spaces between its tokens) into labelled trees."""
     from rootward.formats.sentences import read_sentences
 
-    options.check_output(output, [model_file, *text])
     sentences = read_sentences(list(text), tokenise, encoding)
     parser, _ = options.load(model_file, device, {}, needs="parse")
     write_trees(output, parser.set_params(search=search or parser.search).parse(sentences, binary), "brackets")

@@ -37,7 +37,6 @@ def command(
     """
     if "-" in data and (len(data) > 1 or output):
         raise click.UsageError("- answers on standard output, and takes no other DATA and no --output.")
-    options.check_output(output, [model_file, *data, pairs, reading.get("labels")])
     model, reading = options.load(model_file, device, reading, needs="warm_up" if "-" in data else "predict_table")
     comparison = comparing.Comparison.for_model(model, pairs)
     if "-" in data and not pairs:

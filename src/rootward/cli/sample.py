@@ -16,7 +16,6 @@ def command(
     model_file: str, count: int, output: str | None, max_nodes: int | None, temperature: float, seed: int, device: str
 ) -> None:
     """Generate trees like those that MODEL, an autoencoder, was trained on."""
-    options.check_output(output, [model_file])
     model, _ = options.load(model_file, device, {}, needs="sample")
     trees = model.sample(count, max_nodes, temperature, seed)
     if cut := trees.globals.pop("truncated").sum():

@@ -37,8 +37,6 @@ def command(
     """For each structure of DATA, find those that MODEL takes to be most like it."""
     if sum(map(bool, (among, index, save))) > 1 or (save and output):
         raise click.UsageError("give only one of --among, --index and --save; --save writes no --output.")
-    inputs = [model_file, *data, *among, index, reading.get("labels")]
-    options.check_output(save or output, inputs, "--save" if save else "--output")
 
     import numpy as np
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rootward.cli import comparing, options, structural
+from rootward.cli import comparing, options, overwriting, structural
 from rootward.cli.summary import describe, summary
 from rootward.errors import RootwardError
 
@@ -81,9 +81,6 @@ def command(
         raise click.UsageError("--resume needs the --output of the interrupted run.")
     comparison = comparing.Comparison.taken_from(params)
     comparison.refuse(valid=valid, folds=folds, report=report)
-    inputs = [*data, *valid, comparison.pairs, reading.get("labels"), params["vectors"]]
-    options.check_output(output, inputs)
-    options.check_output(report, [*inputs, start_file, output], "--report")
     start = None
     if start_file:
         start, reading = options.load(start_file, "cpu", reading, needs="familiarity_")
@@ -105,7 +102,7 @@ def command(
     if not unlabelled:
         given |= {"sample_weight": weight, "baseline": baseline and leads, "start": start}
         further["checkpoint"] = _checkpoint(output, seconds, resume, leads)
-    in_place = bool(output and start_file and options.same_file(output, start_file))
+    in_place = bool(output and start_file and overwriting.same_file(output, start_file))
     _fit(model, given | further, output if leads else None, in_place)
     results = model.cross_validate(**given, folds=folds) if folds else []
     if not leads:
