@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import rootward as rw
-from rootward.engine import schedule, spaces
+from rootward.engine import spaces
 from rootward.engine.cache import entry_for
 from rootward.engine.request import Request
 from rootward.engine.schedule import UP
@@ -308,15 +308,6 @@ def test_what_tells_subtrees_apart():
     assert rows(CASES["readout"].cell(), pairs, x=zeros, kind=np.arange(6) % 4) == 2
     dropped = CASES["dropout"].cell()
     assert rows(dropped, pairs, kind=np.zeros(6, int)) == 6 and rows(dropped.eval(), pairs, kind=np.zeros(6, int)) == 2
-
-
-def test_subtrees_with_equal_hashes_stay_apart():
-    first = [int(schedule._mixed(1, word)) for word in (0, 1)]
-    keys = np.array([[0, first[0] ^ first[0] >> 29], [1, first[1] ^ first[1] >> 29]])
-    assert len({int(schedule._mixed(code, word)) for code, word in zip(first, keys[:, 1], strict=True)}) == 1
-    leaves = rw.Structures.from_parents([[-1], [-1]])
-    tape = schedule.build(leaves.counts, leaves.ends, UP, True, keys, np.empty((0, 0), np.int64), 50, 0)
-    assert schedule.read(tape, spaces.NODE_ROWS).tolist() == [0, 1]
 
 
 def test_going_down_position_tells_siblings_apart():

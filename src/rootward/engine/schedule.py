@@ -63,12 +63,30 @@ def _table(entries: int) -> tuple[np.ndarray, int]:
 
 @jit
 def _mixed(code: int, word: int) -> np.int64:
-    return np.int64(np.uint64(code ^ code >> 29 ^ word) * _MIX)
+    bits = np.uint64(code)
+    return np.int64((bits ^ bits >> np.uint64(29) ^ np.uint64(word)) * _MIX)
 
 
 @jit
 def _place(code: int, shift: int) -> np.int64:
     return np.int64(np.uint64(code) >> np.uint64(shift))
+
+
+@jit
+def _hash(keys: np.ndarray, item: int) -> np.int64:
+    """A sum over the words, so that a long row is hashed with vectors."""
+    total = np.uint64(0)
+    for column in range(np.uint64(keys.shape[1])):
+        total += np.uint64(_mixed(_mixed(keys[item, column], _mixed(np.int64(column), -1)), 0))
+    return np.int64(total)
+
+
+@jit
+def _same(keys: np.ndarray, one: int, other: int) -> bool:
+    differences = 0
+    for column in range(np.uint64(keys.shape[1])):
+        differences |= keys[one, column] ^ keys[other, column]
+    return differences == 0
 
 
 @jit
@@ -130,13 +148,11 @@ def _twins(
     twin: np.ndarray,
 ) -> bool:
     """Set each node's `twin` to the first node with an equal subtree. Returns False if two hashes collided."""
-    codes, edges = np.ones(len(twin), np.int64), _INDEX(len(order))
-    for column in range(node_keys.shape[1]):
-        for node in range(_INDEX(len(twin))):
-            codes[node] = _mixed(codes[node], node_keys[node, column])
-    for column in range(edge_keys.shape[1]):
-        for edge in range(edges):
-            codes[target[edge]] = _mixed(codes[target[edge]], edge_keys[number[edge], column])
+    codes, edges, has_edge_keys = np.empty(len(twin), np.int64), _INDEX(len(order)), edge_keys.shape[1] > 0
+    for node in range(_INDEX(len(twin))):
+        codes[node] = _hash(node_keys, node)
+    for edge in range(edges if has_edge_keys else _INDEX(0)):
+        codes[target[edge]] = _mixed(codes[target[edge]], _hash(edge_keys, number[edge]))
     for edge in order:
         codes[target[edge]] = _mixed(codes[target[edge]], _mixed(codes[source[edge]], 1))
 
@@ -152,14 +168,12 @@ def _twins(
     same = True
     for node in range(_INDEX(len(twin))):
         same &= pointer[node + _INDEX(1)] - pointer[node] == pointer[twin[node] + _INDEX(1)] - pointer[twin[node]]
-    for column in range(node_keys.shape[1]):
-        for node in range(_INDEX(len(twin))):
-            same &= node_keys[node, column] == node_keys[twin[node], column]
+        same &= _same(node_keys, node, twin[node])
     for edge in range(edges if same else _INDEX(0)):
         other = _INDEX(edge - pointer[target[edge]] + pointer[twin[target[edge]]])
         same &= twin[source[edge]] == twin[source[other]]
-        for column in range(edge_keys.shape[1]):
-            same &= edge_keys[number[edge], column] == edge_keys[number[other], column]
+        if has_edge_keys:
+            same &= _same(edge_keys, number[edge], number[other])
     return same
 
 

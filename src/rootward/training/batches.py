@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rootward.structures import Structures, topology
+from rootward.structures.columns import Columns
 
 NODE_BUDGET = 50_000
 PART_NODES = 2**18  # that are read or encoded at once, where the whole need not be
@@ -66,9 +67,11 @@ class Batch:
         whole = self.structures
         counts = whole.counts[chosen]
         edges = topology.ranges(whole.edge_offsets[chosen], counts[:, 1])
+        nodes = nodes_of(whole, chosen)
+        empty = Columns("node", len(nodes)), Columns("edge", len(edges)), Columns("structure", len(chosen))
         return Batch(
-            Structures(counts, whole.ends.take(edges, 0)),
-            self.nodes.take(nodes_of(whole, chosen)),
+            Structures._unchecked(counts, whole.ends.take(edges, 0), *empty),
+            self.nodes.take(nodes),
             self.edges and self.edges.take(edges),
             self.globals and self.globals.take(chosen),
         )
