@@ -6,6 +6,7 @@ Without DATA, only the `ast` workload runs. PyTorch's figure in a row is that of
 """
 
 import argparse
+import itertools
 import math
 import multiprocessing
 import statistics
@@ -18,6 +19,8 @@ import torch
 from peer_rootward import Rootward
 from peer_torch_levels import TorchLevels
 from workloads import WORKLOADS, make_weights
+
+import rootward as rw
 
 OURS = ("plain", "shared")
 THEIRS = ("distinct", "deferred", "autograd")
@@ -90,6 +93,20 @@ def epoch(structures):
     return statistics.median(times[1:])
 
 
+def huge_levels(device="cuda", trees=(64, 1024, 16_384), widths=(64, 256)):
+    """The eager backend, which calls cuBLAS for each level, over the kernels. Under 1, cuBLAS is the better."""
+    print("\n| width | rows in a level | eager over compiled, training |\n|---|---|---|")
+    for width, count in itertools.product(widths, trees):
+        cell, chains = rw.cells.ChildSumLSTM(width, width).to(device), rw.Structures.from_lengths([8] * count)
+        x, times = torch.randn(chains.num_nodes, width, device=device), {}
+        for backend in ["eager", "compiled"] * 4:
+            start = time.perf_counter()
+            rw.fold(cell, chains, x=x, at="root", backend=backend, share=False).h.sum().backward()
+            cell.from_sum.weight.grad[0, 0].item()  # waits for the device
+            times[backend] = min(times.get(backend, math.inf), time.perf_counter() - start)
+        print(f"| {width} | {count:,} | {times['eager'] / times['compiled']:.1f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path)
@@ -113,6 +130,7 @@ def main():
     print(f"| geometric mean | | | **{_figures(map(statistics.geometric_mean, zip(*ratios, strict=True)))}** | | |")
     if data:
         print(f"\nAn epoch of SST: {epoch(loaded['sst']):.3f} s")
+    huge_levels()
 
 
 def _figures(numbers):

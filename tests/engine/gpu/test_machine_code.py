@@ -1,10 +1,10 @@
 """Compiles kernels for the A100 and the H100, which needs no GPU.
 
-Each takes seconds, so a cell gets only its forward kernel, for one of the two, unless ROOTWARD_EVERY_KERNEL is set.
+Each takes seconds, so all cells but one get only their forward kernels, unless ROOTWARD_EVERY_KERNEL is set.
 """
 
 import os
-from itertools import cycle, product
+from itertools import product
 
 import pytest
 import torch
@@ -18,8 +18,6 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the other tes
 
 SHARED = {80: 163 * 1024, 90: 227 * 1024}  # bytes
 EVERY = "ROOTWARD_EVERY_KERNEL" in os.environ
-CHOSEN = [(name, capability, False) for name, capability in zip(CELLS, cycle(SHARED)) if name != "Elman"]
-CHOSEN += product(["Elman"], SHARED, [True])
 
 
 def check_compiles(source, capability):
@@ -27,15 +25,15 @@ def check_compiles(source, capability):
     assert kernel.asm["cubin"].startswith(b"\x7fELF") and kernel.metadata.shared <= SHARED[capability]
 
 
-@pytest.mark.parametrize(("name", "capability", "backward"), list(product(CELLS, SHARED, [True])) if EVERY else CHOSEN)
-def test_built_in_cell(name, capability, backward, on_cpu, monkeypatch):
+@pytest.mark.parametrize("name", CELLS)
+def test_built_in_cell(name, on_cpu, monkeypatch):
     sources = set()
     monkeypatch.setattr(runtime, "launcher", lambda source, _: sources.add(source) or (lambda *_: None))
     monkeypatch.setattr(torch, "empty", torch.zeros)
-    with torch.set_grad_enabled(backward):
+    with torch.set_grad_enabled(EVERY or name == "Elman"):
         outcome(name, "cpu")
     assert sources
-    for source in sources:
+    for source, capability in product(sources, SHARED):
         check_compiles(source, capability)
 
 
