@@ -15,9 +15,11 @@ from torch.utils.checkpoint import checkpoint
 
 import rootward as rw
 from rootward.engine import spaces
+from rootward.engine.backends.cpu import runtime
 from rootward.engine.cache import entry_for
 from rootward.engine.request import Request
 from rootward.engine.schedule import UP
+from tests.engine.guard_zones import guard_zones
 from tests.engine.language import CASES, Lambda
 
 TREES = rw.Structures.from_parents([[-1, 0, 0, 1, 1], [2, 2, -1], [-1]])
@@ -349,3 +351,17 @@ def test_a_forked_child_can_fold(two_threads):
         child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("width", [16, 70, 150])
+def test_weights_read_in_place_give_the_bits_of_packed_ones(width, monkeypatch):
+    torch.manual_seed(0)
+    cell, x = rw.cells.Untied(width, width, 3), torch.randn(TREES.num_nodes, width, requires_grad=True)
+
+    def gradients(few):
+        monkeypatch.setattr(runtime, "FEW", few)
+        with guard_zones():
+            h = rw.fold(cell, TREES, x=x, kind=np.arange(len(x)) % 3, backend="compiled").h
+            return torch.autograd.grad(h.sum(), [x, *cell.parameters()], allow_unused=True, materialize_grads=True)
+
+    assert all(map(torch.equal, gradients(0), gradients(100)))

@@ -1,5 +1,9 @@
 """Kernels for each kind of processor: run where this one can, and otherwise compiled."""
 
+import os
+import sys
+import threading
+
 import pytest
 import torch
 
@@ -52,10 +56,27 @@ def test_threads_are_given_up_while_they_lose(monkeypatch):
         (threads, "PARALLEL", 1),
         (threads.Pace, "balance", 0.02),
         (threads.Pace, "alone_until", 0),
+        (threads.Pace, "crowded_until", 0),
+        (threads, "_crowd", (crowded := threading.Event()).set),
     ):
         monkeypatch.setattr(owner, name, value)
     pace = threads.Pace()
     pace.record(2, 1e6, 10.0, 10.0005)
-    assert pace.threads(10.001) == 2
+    assert pace.threads(10.001) == 2 and not crowded.is_set()
     pace.record(2, 1e6, 11.0, 11.05)
-    assert pace.threads(11.06) == 1 and pace.threads(12.1) == 2
+    assert pace.threads(11.06) == 1 and pace.threads(12.1) == 2 and crowded.wait(10)
+
+
+@pytest.mark.skipif(not (threads.PARALLEL and sys.platform == "linux"), reason="counts OpenMP's threads")
+def test_a_crowd_outnumbers_the_cores_while_it_lasts(monkeypatch):
+    counts, before = [], set(os.listdir("/proc/self/task"))
+
+    def sleep(_):
+        counts.append(len(set(os.listdir("/proc/self/task")) - before))
+        threads.Pace.crowded_until = 0
+
+    monkeypatch.setattr(threads.Pace, "crowded_until", float("inf"))
+    monkeypatch.setattr(threads.time, "sleep", sleep)
+    (crowd := threading.Thread(target=threads._crowd)).start()
+    crowd.join()
+    assert counts[0] - 1 + torch.get_num_threads() > os.cpu_count()  # OpenMP does not count the one that leads them

@@ -4,6 +4,8 @@ All of it is serial, so it is safe in a forked `DataLoader` worker. Every index 
 here, on every call.
 """
 
+from typing import Any
+
 import numpy as np
 
 from rootward.engine.spaces import (
@@ -30,7 +32,7 @@ from rootward.engine.spaces import (
 from rootward.structures.levels import group, heights, jit
 
 UP, DOWN, STEP = range(3)
-_INDEX = np.uint32  # unsigned, so that Numba writes no check for a negative index
+_INDEX: Any = np.uint32  # unsigned, so that Numba writes no check for a negative index
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since Numba assumes that signed products do not overflow
 
 
@@ -247,7 +249,7 @@ def _add_edges(tape: np.ndarray, mode: int, pointer: np.ndarray, number: np.ndar
     """Those that feed the branches, in the branches' order."""
     node_of, row_of = read(tape, BRANCH_NODES), read(tape, NODE_ROWS)
     firsts, degrees = _claim(tape, TARGETS + 1, len(node_of) + 1), _claim(tape, COUNTS, len(node_of))
-    kept = most = firsts[0] = 0
+    firsts[0] = kept = most = np.int64(0)
     for branch in range(_INDEX(len(node_of))):
         degrees[branch] = count = np.int64(pointer[_INDEX(node_of[branch] + 1)] - pointer[_INDEX(node_of[branch])])
         kept, most = kept + count, max(most, count)

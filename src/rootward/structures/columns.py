@@ -152,7 +152,7 @@ class Columns(MutableMapping[str, Column]):
         joined, tables = Columns(owner, rows), [part._columns for part in parts]
         if not any(tables):
             return joined
-        for name in dict.fromkeys(chain(*tables)):
+        for name in tables[0] if len(set().union(*tables)) == len(tables[0]) else dict.fromkeys(chain(*tables)):
             try:
                 pieces = [table[name] for table in tables]
             except KeyError:

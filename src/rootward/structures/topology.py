@@ -13,7 +13,7 @@ _INTEGERS = np.dtype(np.int64)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    array.setflags(False)  # twice as quick as by keyword
+    array.setflags(write=False)
     return array
 
 

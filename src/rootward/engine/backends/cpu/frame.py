@@ -11,7 +11,7 @@ from rootward.engine.backends.cpu.machine import Target
 from rootward.engine.passes.storage import Buffer, Place, Storage
 from rootward.engine.spaces import BRANCH, ROW, Space
 
-TAPE, SEED, PACKS, BUFFERS = range(4)  # a call's table of int64s; the address of each buffer follows
+TAPE, SEED, PACKS, FIRST_PHASE, BUFFERS = range(5)  # a call's table of int64s; the address of each buffer follows
 
 
 def stride(buffer: Buffer) -> int:
@@ -36,6 +36,7 @@ class Frame:
             self.table[SEED],
             self.table[PACKS].pointer(),
         )
+        self.first_phase = self.table[FIRST_PHASE]
         self.invalid = Variable(self.code.integer(0))  # the function's result: it met an index out of range
         self._entry = self.code.builder.block
         self.code.builder.branch(body := self.code.builder.append_basic_block())

@@ -1,7 +1,8 @@
 """The machine code that all cells share: matrix products, and the loop in which threads take tasks.
 
 BLAS packs its weights on every call, which is most of its cost when a level has few rows. Here they are packed once
-per fold, into *panels* as wide as a register tile: `packed[kind, panel, depth, column]`.
+per fold, into *panels* as wide as a register tile: `packed[kind, panel, depth, column]`. For a few rows, a
+weight that needs no transposing is read in place instead. The sums are the same either way.
 
 Products find their rows through an int64 record, whose fields are those of `Operands`.
 """
@@ -67,26 +68,28 @@ class _Writer:
             to.store(origin.load(self.panel, None if full else count))
 
     def _tile(self) -> Any:
-        """c[r][column : column + count] (+)= sum over k of a[r][k * step] * b[k], for lists of addresses a and c.
+        """c[r][column : column + count] (+)= sum over k of a[r][k * step] * b[k * b_step], for lists of addresses.
 
-        On the way it prefetches `ahead[k * ahead_step]`, a line of what later tiles need.
+        On the way it prefetches `ahead[k * ahead_step]`, a line of what later tiles need. The last vector starts
+        `overlap` columns early, so that it can end where a row of b does.
         """
-        code, lanes = Code(self.module, "tile", 11), self.lanes
-        a_list, step, c_list, column, b, depth, rows, count, adds, ahead, ahead_step = code.arguments
+        code, lanes = Code(self.module, "tile", 13), self.lanes
+        a_list, step, c_list, column, b, b_step, overlap, depth, rows, count, adds, ahead, ahead_step = code.arguments
         for case in code.cases((rows - 1) * self.vectors + (count - 1) // lanes, self.rows * self.vectors):
             height, width = (number + 1 for number in divmod(case, self.vectors))
             a = [a_list.pointer(INT)[r].pointer() for r in range(height)]
+            starts = [*range(0, (width - 1) * lanes, lanes), (width - 1) * lanes - overlap]
             totals = [[Variable(code.floats(0, lanes)) for _ in range(width)] for _ in a]
             for k in code.loop(0, depth):
                 (ahead.pointer() + k * ahead_step).prefetch()
-                weights = [(b.pointer() + k * self.panel + j * lanes).load(lanes) for j in range(width)]
+                weights = [(b.pointer() + k * b_step + start).load(lanes) for start in starts]
                 for row, sums in zip(a, totals, strict=True):
                     x = row[k * step].spread(lanes)
                     for weight, total in zip(weights, sums, strict=True):
                         total.set(x.times_plus(weight, total.get()))
             c = [c_list.pointer(INT)[r].pointer() + column for r in range(height)]
-            counts = [None] * (width - 1) + [count - (width - 1) * lanes]
-            places = [(c[r] + j * lanes, totals[r][j], counts[j]) for r in range(height) for j in range(width)]
+            counts = [None] * (width - 1) + [count - starts[-1]]
+            places = [(c[r] + starts[j], totals[r][j], counts[j]) for r in range(height) for j in range(width)]
             with code.when(adds.test("!=", 0)):
                 for place, total, valid in places:
                     total.set(total.get() + place.load(lanes, valid))
@@ -162,15 +165,19 @@ class _Writer:
     def _product(self) -> Any:
         """b = a @ packed[kind], in one of `shares` ranges of panels. Returns whether a kind is out of range.
 
+        With a `stride`, the weights are not packed: they are rows that far apart, and kinds `size` apart.
         Levels take the panels `backwards` in turn, so that each starts with those still in the cache.
         """
-        code = Code(self.module, "product", 6)
-        record, packed, kinds, share, shares, backwards = code.arguments
+        code = Code(self.module, "product", 8)
+        record, packed, stride, size, kinds, share, shares, backwards = code.arguments
         given = _operands(record)
         panels, panel_size = (
             padded(given.b_width, self.panel) // self.panel,
             padded(given.a_width, self.lanes) * self.panel,
         )
+        in_place = stride.test("!=", 0)
+        kind_size, step = in_place.choose(size, panels * panel_size), in_place.choose(stride, self.panel)
+        panel_size = in_place.choose(self.panel, panel_size)
         first, last, invalid = (Variable(code.integer(0)) for _ in range(3))
         with code.when(given.kinds.test("!=", 0)):
             first.set(kinds)
@@ -190,16 +197,15 @@ class _Writer:
             for a_list, b_list, count in self._lists(code, record, kind, _LIST):
                 for turn in code.loop(0, high.get() - low.get()):
                     panel = backwards.test("!=", 0).choose(high.get() - 1 - turn, low.get() + turn)
-                    weights, column = packed.pointer() + (kind * panels + panel) * panel_size, panel * self.panel
+                    weights, column = packed.pointer() + (kind * kind_size + panel * panel_size), panel * self.panel
                     following = weights + backwards.test("!=", 0).choose(0 - panel_size, panel_size)
                     columns = (given.b_width - column).at_most(self.panel)
+                    b = weights, step, in_place.choose(padded(columns, self.lanes) - columns, 0)
                     for row in code.loop(0, count, self.rows):
                         line = (count - 1 - row) // self.rows * LINE  # the last tiles fetch the next panel
                         ahead = line.test("<", self.panel).choose((following + line).address, weights.address)
                         sizes = given.a_width, (count - row).at_most(self.rows), columns
-                        code.invoke(
-                            self.tile, a_list + row, 1, b_list + row, column, weights, *sizes, 0, ahead, self.panel
-                        )
+                        code.invoke(self.tile, a_list + row, 1, b_list + row, column, *b, *sizes, 0, ahead, step)
         return code.finish(invalid.get())
 
     def _outer(self) -> Any:
@@ -230,7 +236,8 @@ class _Writer:
                         ahead = is_a.choose(a_list[0], b_list[0]).pointer() + (count * step + line)
                         fetched.set(fetched.get() + LINE)
                         sizes = count, (height - row).at_most(self.rows), columns
-                        code.invoke(self.tile, a_rows + row, band, c_rows + row, column, b_pack, *sizes, 1, ahead, step)
+                        b = b_pack, self.panel, 0
+                        code.invoke(self.tile, a_rows + row, band, c_rows + row, column, *b, *sizes, 1, ahead, step)
         return code.finish()
 
     def _work(self) -> Any:

@@ -20,7 +20,7 @@ from rootward.engine.passes.stages import Plan, Stage, Step, cost, inlined
 from rootward.engine.passes.storage import Buffer, Place
 from rootward.engine.spaces import EDGE, Space
 
-PACKING = -1  # the phase before all others
+COPYING, PACKING = -2, -1  # the phases before all others. A call on few rows skips the first, and reads in place
 _CACHED = 100_000  # floats of a block's rows, or of a stage's weights, that stay in a core's own cache
 
 
@@ -128,10 +128,18 @@ class Renderer:
         (x, matrix, *kind), window = value.arguments, value.attribute
         places = [self.storage.rows_of(x), step.stores[0].place, *map(self.storage.rows_of, kind)]
         record = self._record(frame, value, places, (window.depth, window.width), start, stop)
-        packed = frame.packs + self._pack(matrix, window._replace(groups=1))
+        packed, apart = (frame.packs + self._pack(matrix, window._replace(groups=1))).address, frame.code.integer(0)
+        kinds, rows, columns, _ = matrix.attribute
+        if self._phase(window) == COPYING:
+            in_place = frame.first_phase.test("==", PACKING)
+            corner = frame.at(self.storage.places[matrix], matrix.space, 0) + (window.row * columns + window.column)
+            packed, apart = in_place.choose(corner.address, packed), in_place.choose(columns, apart)
         sharing = frame.share, frame.shares, frame.backwards
-        invalid = frame.code.invoke(self.library.product, record, packed, matrix.attribute.kinds, *sharing)
+        invalid = frame.code.invoke(self.library.product, record, packed, apart, rows * columns, kinds, *sharing)
         frame.invalid.set(frame.invalid.get() | invalid)
+
+    def _phase(self, window: Window) -> int:
+        return PACKING if window.transposed or window.width < self.target.lanes else COPYING
 
     def _pack(self, matrix: Value, window: Window) -> int:
         """The offset of a window among the packed weights. Its function has a row for each kind and panel."""
@@ -139,7 +147,7 @@ class Renderer:
             kinds, rows, columns, _ = matrix.attribute
             panel = self.target.panel
             panels, size = padded(window.width, panel) // panel, padded(window.depth, self.target.lanes) * panel
-            function, frame = self._begin(PACKING, rows=kinds * panels, grain=1)
+            function, frame = self._begin(self._phase(window), rows=kinds * panels, grain=1)
             function.cycles[None] = kinds * panels * size // 2
             for number in frame.code.loop(frame.start, frame.stop):
                 first = number % panels * panel

@@ -13,12 +13,14 @@ from torch import Tensor
 from rootward.engine.backends.cpu import machine, memory, tasks
 from rootward.engine.backends.cpu.frame import stride
 from rootward.engine.backends.cpu.library import library
-from rootward.engine.backends.cpu.render import PACKING, Function, Renderer
+from rootward.engine.backends.cpu.render import COPYING, PACKING, Function, Renderer
 from rootward.engine.backends.cpu.threads import PARALLEL, THREAD_NUMBER, YIELD, Pace
 from rootward.engine.passes.stages import Plan, show
-from rootward.engine.spaces import Space
+from rootward.engine.spaces import EDGE, ROW, Space
 
 _KEPT = 128  # kernels, for cells that are traced again, copied or loaded
+_ROWS, _EDGES = 2 * ROW.slot + 1, 2 * EDGE.slot + 1  # where a tape holds their numbers
+FEW = 1024  # rows and edges, up to which a copy of a weight costs more than it saves
 
 _lock = threading.Lock()
 _kernels: dict[tuple[machine.Target, str], Kernel] = {}
@@ -60,10 +62,10 @@ class Kernel:
         threads = Pace.threads(start := perf_counter())
         floats = tasks.measure(tape, self._buffers) + (threads + 1) * self._scratch
         own = memory.borrow(floats + (self._packed if frozen is None else 0))
-        address, phase = own.data_ptr(), PACKING
+        address, phase = own.data_ptr(), PACKING if tape.item(_ROWS) + tape.item(_EDGES) <= FEW else COPYING
         packs = address + 4 * floats
         if frozen is not None:
-            phase, kept = (PACKING + 1, frozen[self]) if self in frozen else (PACKING, memory.borrow(self._packed))
+            phase, kept = (PACKING + 1, frozen[self]) if self in frozen else (COPYING, memory.borrow(self._packed))
             packs = kept.data_ptr()
         inherited = 0 if forward is None else forward.data_ptr()
         call = [*self._addresses, threads, seed, phase, packs, self._scratch, address, inherited]

@@ -34,11 +34,11 @@ from rootward.engine.schedule import read
 from rootward.engine.spaces import LEVELS
 from rootward.structures.levels import jit
 
-_TAPE, _SEED, _PACKS, _BUFFERS = frame.TAPE, frame.SEED, frame.PACKS, frame.BUFFERS
+_TAPE, _SEED, _PACKS, _FIRST_PHASE, _BUFFERS = frame.TAPE, frame.SEED, frame.PACKS, frame.FIRST_PHASE, frame.BUFFERS
 _FIELDS = library.FUNCTION, library.START, library.STOP, library.STEP, library.SHARE, library.SHARES
 
 # In cycles.
-_WORTH_THREADS = 100_000
+_WORTH_THREADS = 200_000
 _WORTH_SHARING = 16_000
 _TASK = 400_000
 
@@ -141,6 +141,7 @@ def launch(
     """
     table = np.empty(_BUFFERS + numbers[-1], np.int64)
     table[_TAPE], table[_SEED], table[_PACKS] = tape.ctypes.data, call[SEED], call[PACKS]
+    table[_FIRST_PHASE] = call[FIRST_PHASE]
     for place, number in enumerate(numbers[:-1]):
         table[_BUFFERS + number] = call[TENSORS + place]
     for number, slot, stride, inherited in buffers:
