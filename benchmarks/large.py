@@ -70,7 +70,9 @@ def kills(folder, arguments):
     """One run is killed 20 times: at a random moment after its first save, or every other time in its next save."""
     options = "--hidden", "16", "--batch-size", "4", "--epochs", "20", "--ensemble", "3", "--checkpoint-every", "0"
     command = [*TRAIN, *options, "--resume", "-o"]
+    start = time.perf_counter()
     subprocess.run([*command, folder / "unbroken"], check=True, **QUIET)
+    longest = (time.perf_counter() - start) / 16  # so that the kills spread over most of the run
     checkpoint, steps, drafts, moments = folder / "broken.checkpoint", [], 0, random.Random(0)
 
     def stamp():
@@ -81,7 +83,7 @@ def kills(folder, arguments):
         with subprocess.Popen([*command, folder / "broken"], **QUIET) as process:
             while stamp() == before and process.poll() is None:
                 time.sleep(0.002)
-            time.sleep(moments.uniform(0, 0.4))
+            time.sleep(moments.uniform(0, longest))
             while number % 2 and not any(folder.glob(".*.part")) and process.poll() is None:
                 time.sleep(0.0002)
             assert process.poll() is None, "the run ended before it could be killed"

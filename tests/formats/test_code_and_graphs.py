@@ -97,3 +97,24 @@ def test_a_tu_folder(save):
     assert_same(read("X/X_A.txt"), got)
     with pytest.raises(FormatError, match=r"X_A\.txt, line 2: this edge joins two graphs"):
         read(save("X/X_A.txt", "1, 2\n2, 3\n"))
+
+
+def read_tu(folder, edges):
+    (folder / "x_graph_indicator.txt").write_text("1\n1\n1\n")
+    (folder / "x_A.txt").write_text(edges)
+    return read(folder)
+
+
+@pytest.mark.parametrize(
+    "edges", ["1;2;\n  \n2;3;\n;;\n", "1\t2\n2\t3", '"1","2"\n"2","3"', "1.0e+00 2.0e+00\n2.0 3.0\n"]
+)
+def test_tu_numbers_as_other_programs_save_them(tmp_path, edges):
+    assert read_tu(tmp_path, edges).ends.tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"), [("#N/A, 2\n2, 3", "#N/A"), ("1, 2\n2, 2.5", "line 2: whole"), ("", "empty")]
+)
+def test_a_tu_edge_is_never_dropped(tmp_path, edges, message):
+    with pytest.raises(FormatError, match=message):
+        read_tu(tmp_path, edges)

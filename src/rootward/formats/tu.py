@@ -6,6 +6,7 @@ import glob
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,6 +46,8 @@ class Tu(Reader):
         if (indicator := self._files.get(f"{stem}graph_indicator.txt")) is None:
             raise FormatError(f"{stem}graph_indicator.txt is missing. It gives the graph of each node.")
         links, owner = _numbers(file, np.int64, 2) - 1, _numbers(indicator, np.int64, 1)[:, 0] - 1
+        if not len(links):
+            raise FormatError(f"{file.name} is empty. It must list the edges.")
         _refuse(indicator, (owner < 0) | (owner >= len(owner)), "graphs are numbered from 1, without gaps.")
         _refuse(file, ((links < 0) | (links >= len(owner))).any(1), f"nodes are numbered from 1 to {len(owner)}.")
         _refuse(
@@ -80,11 +83,17 @@ class Tu(Reader):
 def _numbers(file: File, dtype: Any, width: int | None = None) -> np.ndarray:
     try:
         with file.open_text() as stream, warnings.catch_warnings(action="ignore"):  # that the file is empty
-            values = np.loadtxt(stream, dtype, delimiter=",", ndmin=2)
+            lines = filter(None, (line.rstrip(",; \t\n") for line in stream))
+            first = next(lines, "")
+            delimiter = next((mark for mark in ";,\t" if mark in first.strip()), None)
+            values = np.loadtxt(chain([first], lines), delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
     except FormatError:
         raise
     except ValueError as error:
         raise FormatError(f"{file.name} must hold numbers between commas: {str(error).partition(';')[0]}") from None
+    if dtype is np.int64:  # `np.savetxt` writes them as floats
+        _refuse(file, ~((values == values.round()) & (abs(values) < 2**53)).all(1), "whole numbers are needed here.")
+        values = values.astype(dtype)
     if width and len(values) and values.shape[1] != width:
         raise FormatError(f"{file.name} has {values.shape[1]} numbers a line, but should have {width}.")
     return values.reshape(-1, width) if width else values
