@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rootward.engine.backends.eager import add_rows
 from rootward.engine.cell import Cell, Fields
 from rootward.engine.program import Program
 from rootward.engine.request import Request, on_device
@@ -163,7 +164,7 @@ class _Pieces:
                     gradients[name] = gradient + gradients[name] if name in gradients else gradient
                 elif gradient is not None:
                     whole, rows = job.reads[name]
-                    gradients[whole].index_put_((on_device(rows, gradient.device),), gradient, accumulate=True)
+                    add_rows(gradients[whole], on_device(rows, gradient.device), gradient)
         return [gradients.get(name) for name in self.wanted]
 
     @contextmanager

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from rootward.engine.backends import cpu, gpu
+from rootward.engine.backends.eager import add_rows
 from rootward.engine.builder import Builder
 from rootward.engine.frozen import store_for
 from rootward.engine.ir import Value, depending, ordered
@@ -244,10 +245,7 @@ def _table_gradient(table: Tensor, matrix: Any, parts: list[Tensor], rest: Tenso
     if matrix.sparse:
         return torch.sparse_coo_tensor(index, rows, table.shape, check_invariants=False)
     total = torch.zeros_like(table) if rest is None else rest
-    if total.is_cuda:  # where `index_add_` is atomic, and would not repeat bit for bit
-        total.view(matrix.kinds, -1).index_put_((index[0],), rows, accumulate=True)
-    else:
-        total.view(matrix.kinds, -1).index_add_(0, index[0], rows)
+    add_rows(total.view(matrix.kinds, -1), index[0], rows)
     return total
 
 

@@ -237,3 +237,11 @@ class _Level(Evaluator):
 
     def _gather(self, value: Value, x: Tensor) -> Tensor:
         return super()._gather(value, x) if value.attribute.is_target else x
+
+
+def add_rows(total: Tensor, index: Tensor, rows: Tensor) -> None:
+    """In an order that repeats. Each of these calls adds atomically on the other's device."""
+    if total.is_cuda:
+        total.index_put_((index,), rows, accumulate=True)
+    else:
+        total.index_add_(0, index, rows)
