@@ -42,14 +42,6 @@ def x():
     return torch.randn(TREES.num_nodes, 3, generator=torch.Generator().manual_seed(1))
 
 
-@pytest.fixture
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
-
-
 def h(cell, x, backend="compiled", structures=TREES, **options):
     return rw.fold(cell, structures, x=x, backend=backend, **options).h
 

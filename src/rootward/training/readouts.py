@@ -30,7 +30,9 @@ class Readout(nn.Module):
 
     def forward(self, structures: Structures, states: Tensor, context: Tensor | None, extra: Tensor | None) -> Tensor:
         """`extra` is a shortcut's row of outputs for each node."""
-        outputs = self.finish(states, None if context is None else context[structures.owner.copy()])
+        if context is not None:  # the gradient of `context[owner]` would add in any order
+            context = context.index_select(0, torch.tensor(structures.owner, device=context.device))
+        outputs = self.finish(states, context)
         return outputs if extra is None else outputs + extra
 
     def finish(self, rows: Tensor, context: Tensor | None) -> Tensor:

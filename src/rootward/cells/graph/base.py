@@ -48,7 +48,7 @@ def numbered(graph: Structures) -> Structures:
 
 
 def rows(values: Tensor, chosen: np.ndarray) -> Tensor:
-    """`values[chosen]`, with a faster gradient."""
+    """`values[chosen]`, with a gradient that is faster and that repeats bit for bit."""
     return values.index_select(0, torch.tensor(chosen, device=values.device))
 
 
