@@ -1,6 +1,6 @@
 """Rootward, through its public API alone. `shared` computes equal subtrees once, as is the default; `plain` does not.
 
-The cell also returns its node's loss, so the readout runs in the same kernel.
+The cell also returns its node's loss, so the readout runs in the same kernel, and a training step is one call.
 """
 
 from contextlib import ExitStack
@@ -59,11 +59,8 @@ class Rootward:
         self.switch(train)
         batch = rw.Structures.concatenate(items)
         inputs = {"token": batch.nodes["token"], "label": batch.nodes["label"]}
-        states = rw.fold(self.cell, batch, at=self.at, only=["loss"], share=self.share, backend="compiled", **inputs)
-        loss = states["loss"].sum()
-        if train:
-            loss.backward()
-        return loss.item()
+        inputs |= {"at": self.at, "only": ["loss"], "share": self.share, "backward": "loss" if train else None}
+        return rw.fold(self.cell, batch, backend="compiled", **inputs)["loss"].sum().item()
 
     def switch(self, train):
         """Inference runs inside one `rw.frozen` block, as a server's would."""

@@ -357,3 +357,43 @@ def test_weights_read_in_place_give_the_bits_of_packed_ones(width, monkeypatch):
             return torch.autograd.grad(h.sum(), [x, *cell.parameters()], allow_unused=True, materialize_grads=True)
 
     assert all(map(torch.equal, gradients(0), gradients(100)))
+
+
+def scored(sparse):
+    def forward(m, n, c):
+        h = (m.linear(m.dropout(m.words(n)) + n.x) + c.h.sum(0)).tanh()
+        return {"h": h, "loss": m.head(h).square().sum()}
+
+    torch.manual_seed(0)
+    modules = {"words": Words(5, 12, sparse=sparse), "linear": nn.Linear(12, 12), "head": nn.Linear(12, 2)}
+    return Lambda(forward, dropout=nn.Dropout(0.3), **modules)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("case", ["plain", "computed input", "hook", "frozen weight", "eager", "pieces"])
+def test_backward_in_the_same_call_is_autograds(case, sparse, monkeypatch):
+    options = {"eager": {"backend": "eager"}, "pieces": {"budget": 4}}.get(case, {"backend": "compiled"})
+    by_autograd, real = [], torch.Tensor.backward
+    monkeypatch.setattr(torch.Tensor, "backward", lambda loss: by_autograd.append(real(loss)))
+
+    def outcome(backward):
+        cell, x = scored(sparse), torch.randn(TREES.num_nodes, 12, requires_grad=True)
+        cell.head.bias.requires_grad_(case != "frozen weight")
+        if case == "hook":
+            cell.linear.weight.register_hook(torch.neg)
+        for _ in range(2):  # the second adds to the first
+            inputs = {"x": 2 * x if case == "computed input" else x, "word": np.arange(len(x)) % 5}
+            states = rw.fold(cell, TREES, backward=backward, **inputs, **options)
+            assert states.h.requires_grad == (not backward)
+            if not backward:
+                states.loss.sum().backward()
+        return dict(states), [x.grad, *(w.grad if w.grad is None else w.grad.to_dense() for w in cell.parameters())]
+
+    got = outcome("loss")
+    assert bool(by_autograd) == (case not in ("plain", "frozen weight"))
+    torch.testing.assert_close(got, outcome(None), rtol=0, atol=0)
+
+
+def test_backward_names_an_output(cell, x):
+    with pytest.raises(rw.errors.CellError, match="'loss', but the outputs are h, c"):
+        rw.fold(cell, TREES, x=x, backward="loss")

@@ -56,6 +56,7 @@ def fold(
     backend: str = "auto",
     share: bool = True,
     budget: int | None = None,
+    backward: str | None = None,
     **inputs: Any,
 ) -> States:
     """Run a cell on each node after its children, on trees, DAGs and sequences.
@@ -77,6 +78,9 @@ def fold(
     budget : int, optional
         Work on at most this many nodes at a time. Between them only the states that are still needed are kept, and
         the backward pass computes the gates again. By default this starts where the CPU would need gigabytes.
+    backward : name, optional
+        Also do `states[backward].sum().backward()`, and return detached states. Where the cell holds the whole model
+        and its loss, autograd is then left out, which halves a step on one small structure.
     **inputs : tensors or arrays
         Inputs with a row for each node, which the cell reads as `node.NAME` or `children.NAME`.
 
@@ -85,7 +89,7 @@ def fold(
     States
         Each state and further output, with a row for each node in the order of `structures`.
     """
-    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share, only), backend, budget)
+    return run(Request(cell, structures, _mode(direction), inputs, edges, at, share, only), backend, budget, backward)
 
 
 def iterate(
@@ -161,14 +165,21 @@ def first_step(
     return request
 
 
-def run(request: Request, backend: str, budget: int | None = None) -> States:
+def run(request: Request, backend: str, budget: int | None = None, backward: str | None = None) -> States:
     if torch.compiler.is_compiling():
-        return torch.compiler.disable(run)(request, backend, budget)
+        return torch.compiler.disable(run)(request, backend, budget, backward)
     ran, program, runner = _choose(request, backend)
     if program and request.mode != STEP and (size := piece_size(request, program, budget)):
         states = States(fold_in_pieces(request, program, size, lambda piece: _choose(piece, ran)[2]))
+    elif backward and program and ran == "compiled":
+        states = States(program.compiled.run(request, backward))
     else:
         states = States(runner(request))
+    if backward and not request.differentiated:
+        if backward not in states:
+            raise CellError(f"`backward` asks for {backward!r}, but the outputs are {', '.join(states)}.")
+        states[backward].sum().backward()
+        states = States({name: x.detach() for name, x in states.items()})
     states.backend = ran
     return states
 

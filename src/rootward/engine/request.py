@@ -42,6 +42,7 @@ class Request:
         self.cell, self.structures, self.mode, self.share = cell, structures, mode, share
         self.seed: int | None = None
         self.fixed_weights = False  # the caller wants no gradient of them
+        self.differentiated = False  # the backend has run the backward pass too
         self.only = None if only is None else (only,) if isinstance(only, str) else tuple(only)
         self.signature: list[Any] = [mode, self.only]
         self.nodes: dict[str, Any] = {}  # `precision` may look while the inputs are converted

@@ -94,7 +94,8 @@ class Compiled:
             self._forwards[key] = _Forward(self, *key)
         return self._forwards[key]
 
-    def run(self, request: Request) -> dict[str, Tensor]:
+    def run(self, request: Request, backward: str | None = None) -> dict[str, Tensor]:
+        """Where autograd would only pass the gradients of the output `backward` on to `.grad`, this does so itself."""
         program, evaluator, tensors = self.program, None, []
         for value, tensor in zip(self.arguments, self._weights, strict=True):
             if value.operation == "input":
@@ -107,7 +108,9 @@ class Compiled:
         wanted = tuple([tensor.requires_grad for tensor in tensors]) if torch.is_grad_enabled() else ()
         forward = self.forward(wanted if True in wanted else ())
         tape = program.schedule(request, forward.inverses, evaluator.tape if evaluator else None)
-        if forward.wanted:
+        if forward.wanted and backward in program.outputs and self._is_whole and all(map(_is_plain, tensors)):
+            results = forward.run_both_ways(request, tape, tensors, tuple([x == backward for x in program.outputs]))
+        elif forward.wanted:
             results = _Fold.apply(forward, request, tape, *tensors)
         else:
             results = forward.run(request, tape, tensors)[0]
@@ -124,6 +127,10 @@ class Compiled:
         forward = self.forward(tuple(tensor.requires_grad for tensor in tensors))
         plans = zip(("forward", "backward"), (forward, *forward.backwards.values()), strict=False)
         return "\n".join(f"== {name} kernel ==\n{show(each.plan)}" for name, each in plans)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return tensor.is_leaf and not (tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
 
 
 def _is_random(value: Value) -> bool:
@@ -189,6 +196,20 @@ class _Forward(_Pass):
             return results, self.kernel(tape, [tensors[number] for number in self.used], seed, None, frozen)
         except IndexError:
             raise compiled.program.computed_out_of_range() from None
+
+    def run_both_ways(self, request: Request, tape: np.ndarray, arguments: list[Tensor], summed: Mask) -> list[Tensor]:
+        results, memory = self.run(request, tape, arguments)
+        seeds = [torch.ones_like(results[summed.index(True)])]
+        gradients = self.backward(summed).run(tape, request.seed or 0, memory, [*arguments, *results], seeds)
+        for tensor, gradient in zip(arguments, gradients, strict=True):
+            if gradient is not None:
+                tensor.grad = gradient if tensor.grad is None else _total(tensor.grad, gradient)
+        request.differentiated = True
+        return results
+
+
+def _total(earlier: Tensor, gradient: Tensor) -> Tensor:
+    return gradient + earlier if earlier.is_sparse else earlier.add_(gradient)
 
 
 class _Backward(_Pass):
