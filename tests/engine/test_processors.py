@@ -77,6 +77,8 @@ def test_a_crowd_outnumbers_the_cores_while_it_lasts(monkeypatch):
 
     monkeypatch.setattr(threads.Pace, "crowded_until", float("inf"))
     monkeypatch.setattr(threads.time, "sleep", sleep)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
     (crowd := threading.Thread(target=threads._crowd)).start()
     crowd.join()
     assert counts[0] - 1 + torch.get_num_threads() > os.cpu_count()  # OpenMP does not count the one that leads them

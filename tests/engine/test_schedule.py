@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rootward as rw
-from rootward.engine import schedule, spaces
+from rootward.engine import schedule, sharing, spaces
 
 
 def rows(structures, node_keys, edge_keys):
@@ -33,9 +33,9 @@ def test_nodes_share_a_row_exactly_when_their_subtrees_are_equal(numbering, valu
 
 
 def test_subtrees_with_equal_hashes_stay_apart():
-    salts = np.array([schedule._mixed(column, -1) for column in (0, 1)]).view(np.uint64)
+    salts = np.array([sharing.mixed(column, -1) for column in (0, 1)]).view(np.uint64)
     both = int(salts[0] ^ salts[1])
     word = both ^ both >> 29 ^ both >> 58  # it turns each column's salt into the other's
     keys = np.array([[0, 0], [word, word]], np.uint64).view(np.int64)
-    assert schedule._hash(keys, 0) == schedule._hash(keys, 1)
+    assert sharing._hash(keys, 0) == sharing._hash(keys, 1)
     assert rows(rw.Structures.from_parents([[-1], [-1]]), keys, np.empty((0, 0), np.int64)) == [0, 1]

@@ -55,9 +55,10 @@ class Pace:
 
 def _crowd() -> None:
     """Hold a team of idle threads. OpenMP barely spins while it has more threads than there are cores."""
-    word = ctypes.c_size_t
-    extra = max((os.cpu_count() or 1) - torch.get_num_threads(), 0) + 2
-    ctypes.CFUNCTYPE(None, word, word, word, word)(PARALLEL)(THREAD_NUMBER, 0, extra, 0)
+    word, threads = ctypes.c_size_t, torch.get_num_threads()
+    if (spare := (os.cpu_count() or 1) - threads) > threads:  # it would take many, and ours have cores to move to
+        return
+    ctypes.CFUNCTYPE(None, word, word, word, word)(PARALLEL)(THREAD_NUMBER, 0, max(spare, 0) + 2, 0)
     while (left := Pace.crowded_until - time.perf_counter()) > 0:
         time.sleep(left)
 
