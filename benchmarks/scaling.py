@@ -94,19 +94,27 @@ def in_fresh_process(function, *arguments, **options):
 def busy_core():
     step = stepper(rw.Structures.concatenate([comb(12, 8)] * 25), 128)
 
-    def mean_seconds():
+    plans = rw.read(Path(__file__).parents[1] / "examples/data/plans.jsonl.gz")
+
+    def fit():
+        start = time.perf_counter()
+        rw.Regressor(epochs=20).fit(plans, "Execution Time")
+        return time.perf_counter() - start
+
+    def mean_seconds(work=step):
         times, end = [], time.perf_counter() + 3
         while time.perf_counter() < end:
-            times.append(step())
+            times.append(work())
         return statistics.mean(times)
 
-    step()
-    quiet = mean_seconds()
-    with subprocess.Popen([sys.executable, "-c", "import time\nwhile time.process_time() < 10: pass"]) as other:
-        busy = mean_seconds()
+    step(), fit()
+    quiet, quiet_fit = mean_seconds(), mean_seconds(fit)
+    with subprocess.Popen([sys.executable, "-c", "import time\nwhile time.process_time() < 20: pass"]) as other:
+        busy, busy_fit = mean_seconds(), mean_seconds(fit)
         other.kill()
     cores = torch.get_num_threads()
     print(f"\nOne of {cores} cores busy: {1e3 * busy:.2f} ms a step, {busy / quiet:.1f}x the quiet time.")
+    print(f"A whole fit: {busy_fit / quiet_fit:.1f}x.")
     torch.set_num_threads(8 * cores)
     print(
         f"With {8 * cores} threads, as in a container that sees more cores than it has: {mean_seconds() / quiet:.1f}x."
