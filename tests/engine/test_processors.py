@@ -66,6 +66,13 @@ def test_threads_are_given_up_while_they_lose(monkeypatch):
     pace.record(2, 1e6, 11.0, 11.05)
     assert pace.threads(11.06) == 1 and pace.threads(12.1) == 2 and crowded.wait(10)
 
+    # A kernel that is far quicker than its estimate notices a stall that the estimate would have hidden.
+    pace = threads.Pace()
+    for start in range(20, 60):
+        pace.record(2, 1e8, start, start + 0.01)
+    pace.record(2, 1e8, 60, 60.08)
+    assert pace.threads(60.09) == 1
+
 
 @pytest.mark.skipif(not (threads.PARALLEL and sys.platform == "linux"), reason="counts OpenMP's threads")
 def test_a_crowd_outnumbers_the_cores_while_it_lasts(monkeypatch):

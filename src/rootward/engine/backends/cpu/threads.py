@@ -44,6 +44,8 @@ class Pace:
             self.seconds_per_cycle += 0.2 * ((stop - start) / cycles - self.seconds_per_cycle)
             return
         gain = cycles * self.seconds_per_cycle - (stop - start)
+        # One thread would take no longer than all of them together.
+        self.seconds_per_cycle += 0.2 * min(threads * (stop - start) / cycles - self.seconds_per_cycle, 0)
         Pace.balance = min(Pace.balance + gain, _CREDIT)
         if Pace.balance < 0:
             if gain < -_STALL:
