@@ -133,8 +133,7 @@ class Program:
 
     def _sharing_keys(self, request: Request) -> tuple[np.ndarray, np.ndarray] | None:
         """The bits of the inputs of each node and edge; None if one needs its own gradient or is on a device."""
-        nodes = _keys(request.nodes, self._keys[0])
-        edges = _keys(request.edges, self._keys[1]) if self._keys[1] else _NO_KEYS
+        nodes, edges = _keys(request.nodes, self._keys[0]), _keys(request.edges, self._keys[1])
         if nodes is None or edges is None:
             return None
         if self._by_position:
@@ -173,7 +172,7 @@ class Program:
 
 
 def _integers(values: Any) -> np.ndarray:
-    return np.ascontiguousarray(values if type(values) is np.ndarray else on_host(values), _WORD)
+    return np.ascontiguousarray(on_host(values), _WORD)
 
 
 def _keys(inputs: dict[str, Any], names: list[str]) -> np.ndarray | None:

@@ -28,9 +28,11 @@ def undirected(self: Structures, mark: str | None = None) -> Structures:
 
     With `mark`, every edge gets an opposite, and a boolean edge column of that name tells which are new.
     """
-    child, parent, edges = self.child, self.parent, np.arange(self.num_edges)
-    known, opposite = np.sort(child * self.num_nodes + parent), parent * self.num_nodes + child
-    lone = edges if mark else edges[known.take(known.searchsorted(opposite), mode="clip") != opposite]
+    child, parent = self.child, self.parent
+    lone = edges = np.arange(self.num_edges)
+    if not mark:
+        known, opposite = np.sort(child * self.num_nodes + parent), parent * self.num_nodes + child
+        lone = edges[known.take(known.searchsorted(opposite), mode="clip") != opposite]
     columns = self.edges.take(np.concatenate([edges, lone]))
     if mark:
         columns[mark] = np.arange(columns.rows) >= self.num_edges

@@ -56,7 +56,7 @@ class Stream:
         self.structures: Any = structures
         self.window, self.checksum, self.members = window_nodes(structures), 0, np.arange(0)
         self.sample_weight: Any = sample_weight if isinstance(sample_weight, str | None) else as_column(sample_weight)
-        if not isinstance(sample_weight, str | None) and len(as_column(sample_weight)) != len(structures):
+        if not isinstance(self.sample_weight, str | None) and len(self.sample_weight) != len(structures):
             raise DataError(f"sample_weight needs one value for each of {len(structures):,} structures.")
         named = isinstance(y, str | Names | None) or (isinstance(y, list | tuple) and len(y) < FEWEST)
         self.labels = find_labels(structures[:FEWEST] if named else structures, y, level)

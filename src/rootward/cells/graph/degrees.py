@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rootward.cells.graph.base import Activation, Edges, GraphCell, activated, remembered, rows
+from rootward.cells.graph.base import Activation, Edges, GraphCell, activated, remembered
 from rootward.engine import Fields, iterate
 from rootward.errors import DataError
 from rootward.structures import Structures
@@ -44,9 +44,9 @@ def degree_weights(
         degree = loop.index_add(0, target, weight)
         inverse = (degree > 0) / degree.masked_fill(degree == 0, 1)
         if normalisation == "row":
-            return {"loop": loop * inverse, "edges": {"weight": weight * rows(inverse, graph.parent)}}
+            return {"loop": loop * inverse, "edges": {"weight": weight * inverse.index_select(0, target)}}
         root = (degree > 0) * degree.masked_fill(degree == 0, 1).rsqrt()
-        scaled = rows(root, graph.child) * weight * rows(root, graph.parent)
+        scaled = root.index_select(0, source) * weight * root.index_select(0, target)
         return {"loop": loop * inverse, "edges": {"weight": scaled}}
 
     if not edges or "weight" not in edges:

@@ -52,7 +52,10 @@ class Guard:
                 inside = getattr(item, "__dict__", None) or item
                 if isinstance(inside, dict | list | set) and (depth < 0 or len(inside) <= _MOST_ITEMS):
                     values = inside.values() if isinstance(inside, dict) else inside
-                    self._watched.append(values) if values else self._empty.append(inside)
+                    if values:
+                        self._watched.append(values)
+                    else:
+                        self._empty.append(inside)
                     pending += [(value, depth + 1) for value in values]
 
     def extend(self, code: Mapping[CodeType, dict[str, Any]], tensors: list[Tensor]) -> None:
